@@ -1,0 +1,3 @@
+_target_: segprob.models.mixture.StudentMixture
+family: gaussian
+spatial_prior: false

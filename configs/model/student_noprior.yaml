@@ -1,0 +1,2 @@
+_target_: segprob.models.mixture.StudentMixture
+spatial_prior: false

@@ -1,0 +1,117 @@
+"""The functions that ``import segprob`` offers."""
+
+import operator
+import os
+import warnings
+from collections.abc import Iterable, Iterator
+from itertools import repeat
+from typing import Any
+
+import torch
+from tqdm import tqdm
+
+from segprob.data.images import naming_source
+from segprob.data.labels import read_label_image, read_label_maps
+from segprob.errors import InputError
+from segprob.pipeline import batches, read_job, run_batch
+from segprob.registry import DEFAULT_MODEL, build_model
+from segprob.runtime import choose_device
+from segprob.segmentation import Segmentation
+
+
+def segment(
+    image: Any,
+    model: Any = DEFAULT_MODEL,
+    *,
+    seed: int = 0,
+    mask: Any = None,
+    device: str | torch.device | None = None,
+    scribbles: Any = None,
+    prior: Any = None,
+    contours: Any = None,
+    start: Any = None,
+    **settings: Any,
+) -> Segmentation:
+    """Segment one image.
+
+    image: a path, a Pillow image, an (H, W[, C]) array or a ([C, ]H, W) tensor.
+    model: a name or a model object; further keywords, such as ``n_segments``, set its fields.
+    mask: (H, W), true where to segment.
+    scribbles: (H, W), a number for each known segment and 0 elsewhere.
+    prior: (K, H, W) starting probabilities.
+    contours: (H, W) boundary strengths, for the layered models.
+    start: an earlier mixture result to begin from, or with ``refit=False`` to apply as it is.
+    """
+    model, chosen, seed = build_model(model, **settings), choose_device(device), _seed(seed)
+    hints = {"scribbles": scribbles, "prior": prior, "contours": contours, "start": start}
+    job = read_job(model, image, mask, **hints)
+    try:
+        return _announced(run_batch(model, [job], seed, chosen)[0])
+    except InputError:
+        with naming_source(image):
+            raise
+
+
+def segment_many(
+    images: Iterable[Any],
+    model: Any = DEFAULT_MODEL,
+    *,
+    seed: int = 0,
+    mask: Any = None,
+    device: str | torch.device | None = None,
+    warm_start: bool = False,
+    **settings: Any,
+) -> list[Segmentation]:
+    """Segment images of any sizes in batches, each as ``segment`` would, in input order.
+
+    mask: one mask for all, or a list with one (or None) for each image.
+    warm_start: begin each image from the components of the one before, as for video frames.
+    """
+    if isinstance(images, str | os.PathLike):
+        raise InputError(f"segment_many takes a list of images, not the one path {images}")
+    model, chosen, seed = build_model(model, **settings), choose_device(device), _seed(seed)
+    listed = isinstance(mask, list | tuple)
+    pairs = zip(images, mask if listed else repeat(mask), strict=listed)
+    shown = tqdm(pairs, total=operator.length_hint(images) or None, delay=2, disable=None)
+    results: list[Segmentation] = []
+    if warm_start:
+        for image, own in shown:
+            start = results[-1] if results else None
+            frame = build_model(model, n_segments=None) if start else model
+            results.append(segment(image, frame, seed=seed, mask=own, device=chosen, start=start))
+        return results
+    jobs: Iterator = ((image, read_job(model, image, own)) for image, own in shown)
+    for batch in batches(model, jobs, chosen):
+        results += map(_announced, run_batch(model, [job for _, job in batch], seed, chosen))
+    return results
+
+
+def evaluate(labels: Any, truths: Any, ignore: int | None = None) -> Any:
+    """Score a label map against one annotator's or several: fb, fop, ari, pri, vi and covering.
+
+    labels: an (H, W) array, a Segmentation or a file. A file with several scales, such as a
+        ``ucm2`` hierarchy or a soft boundary map, gives arrays with one score for each.
+    truths: label maps or their files.
+    ignore: a label of the truths whose pixels are left out.
+    """
+    from segprob.evaluation.predictions import read_prediction
+    from segprob.evaluation.scores import Scores, Truth
+
+    if isinstance(labels, str | os.PathLike):
+        prediction = read_prediction(labels)
+        table = prediction.score(Truth(read_label_maps(truths, prediction.size), ignore))
+        return Scores.from_array(table if prediction.answer is None else table[prediction.answer])
+    labels = read_label_image(labels.labels if isinstance(labels, Segmentation) else labels)
+    return Truth(read_label_maps(truths, labels.shape), ignore).score(labels)
+
+
+def _seed(seed: Any) -> int:
+    if not hasattr(seed, "__index__") or seed < 0:
+        raise InputError(f"seed={seed!r}: should be a whole number of 0 or more")
+    return int(seed)
+
+
+def _announced(result: Segmentation) -> Segmentation:
+    if "note" in result.report:
+        warnings.warn(result.report["note"], stacklevel=3)
+    return result

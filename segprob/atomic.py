@@ -1,0 +1,33 @@
+"""Files and folders that appear whole or not at all."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def staged(target: Path) -> Iterator[Path]:
+    """Give a hidden path beside ``target`` to write, and rename it into place on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix[:8]}")
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft)
+        else:
+            draft.unlink(missing_ok=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    with staged(target) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_json(target: Path, content: Any) -> None:
+    write_text(target, json.dumps(content, indent=1, default=str) + "\n")

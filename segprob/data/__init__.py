@@ -1,0 +1,1 @@
+"""Reading images, annotations and other people's results."""

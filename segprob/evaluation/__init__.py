@@ -1,0 +1,1 @@
+"""The BSDS and SEISM measures, and scores of uncertainty."""

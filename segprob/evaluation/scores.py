@@ -1,0 +1,172 @@
+"""One image's scores against its annotators."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, field, fields
+from typing import Any
+
+import numpy as np
+
+from segprob.errors import InputError
+from segprob.evaluation.boundaries import boundary_counts
+from segprob.evaluation.objects import object_precision_recall
+from segprob.evaluation.regions import (
+    Overlap,
+    best_overlaps,
+    number_by_appearance,
+    overlap,
+    rand_indices,
+    variation_of_information,
+)
+from segprob.evaluation.thinning import label_boundaries, thin
+
+MEASURES = ("fb", "fop", "ari", "pri", "vi", "covering")
+NAN = float("nan")
+
+
+def ratio(top: Any, bottom: Any) -> Any:
+    """top / bottom, and 0 for 0 / 0."""
+    return top / np.where(bottom == 0, 1, bottom)
+
+
+def f_measure(precision: Any, recall: Any) -> Any:
+    return ratio(2 * precision * recall, precision + recall)
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The six measures, as ``fb``, ``fop``, ``ari``, ``pri``, ``vi`` and ``covering``.
+
+    The fields are the quantities that add up: their mean over images is the data set's Scores.
+    They may be arrays of one shape. A boundary map has no regions, so its other fields are NaN.
+    """
+
+    annotated_matched: Any = field(repr=False)
+    annotated_pixels: Any = field(repr=False)
+    predicted_matched: Any = field(repr=False)
+    predicted_pixels: Any = field(repr=False)
+    fop_precision: Any = NAN
+    fop_recall: Any = NAN
+    ari: Any = NAN
+    pri: Any = NAN
+    vi: Any = NAN
+    covered_area: Any = NAN
+    annotated_area: Any = NAN
+    reverse_covering: Any = NAN
+
+    @property
+    def fb_precision(self) -> Any:
+        return ratio(self.predicted_matched, self.predicted_pixels)
+
+    @property
+    def fb_recall(self) -> Any:
+        return ratio(self.annotated_matched, self.annotated_pixels)
+
+    @property
+    def fb(self) -> Any:
+        return f_measure(self.fb_precision, self.fb_recall)
+
+    @property
+    def fop(self) -> Any:
+        return f_measure(self.fop_precision, self.fop_recall)
+
+    @property
+    def covering(self) -> Any:
+        return self.covered_area / self.annotated_area
+
+    def to_array(self) -> np.ndarray:
+        return np.array(astuple(self), float)
+
+    @classmethod
+    def from_array(cls, table: np.ndarray) -> "Scores":
+        """From (..., FIELDS)."""
+        return cls(*np.moveaxis(table, -1, 0))
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={np.round(getattr(self, name), 4)}" for name in MEASURES)
+        return f"Scores({', '.join(shown)})"
+
+
+FIELDS = tuple(entry.name for entry in fields(Scores))
+
+
+class Truth:
+    """An image's annotations, prepared once for any number of predictions.
+
+    Pixels to which any annotator gave the label ``ignore`` are left out of every measure.
+    """
+
+    def __init__(self, humans: Sequence[np.ndarray], ignore: int | None = None) -> None:
+        if not len(humans):
+            raise InputError("there is no ground truth; pass at least one label map")
+        self.humans = np.stack(humans)
+        self.size = self.humans.shape[1:]
+        self.valid = None if ignore is None else (self.humans != ignore).all(axis=0)
+        if self.valid is not None and not self.valid.any():
+            raise InputError(f"every pixel of the ground truth has the ignore label {ignore}")
+        self.lines = [thin(label_boundaries(labels, self.valid)) for labels in self.humans]
+        counted = np.stack([self._counted(labels) for labels in self.humans])
+        self._changes = np.r_[True, (counted[:, 1:] != counted[:, :-1]).any(axis=0)]
+        self._numbers = [number_by_appearance(runs) for runs in counted[:, self._changes]]
+        self._starts = np.flatnonzero(self._changes)
+
+    def _counted(self, labels: np.ndarray) -> np.ndarray:
+        return labels.ravel() if self.valid is None else labels[self.valid]
+
+    def overlaps(self, labels: np.ndarray) -> list[Overlap]:
+        """The contingency tables, from runs of pixels along which no partition changes."""
+        counted = self._counted(labels)
+        starts = np.flatnonzero(self._changes | np.r_[True, counted[1:] != counted[:-1]])
+        lengths = np.diff(starts, append=len(counted))
+        predicted = number_by_appearance(counted[starts])
+        run = np.searchsorted(self._starts, starts, side="right") - 1
+        return [overlap(predicted, numbers[run], lengths) for numbers in self._numbers]
+
+    def match(self, boundary: np.ndarray) -> tuple[int, int, int, int]:
+        """F_b's four counts for an (H, W) bool map."""
+        boundary = boundary if self.valid is None else boundary & self.valid
+        return boundary_counts(thin(boundary), self.lines, self.size)
+
+    def score(self, labels: np.ndarray, counts: Sequence[float] | None = None) -> Scores:
+        """Score (H, W) labels. ``counts`` saves the matching where the boundary's are known."""
+        if counts is None:
+            counts = self.match(label_boundaries(labels, self.valid))
+        tables = self.overlaps(labels)
+        pri, ari = np.mean([rand_indices(table) for table in tables], axis=0)
+        ours, theirs = zip(*map(best_overlaps, tables), strict=True)
+        area = np.concatenate([table.annotated_area for table in tables])
+        precision, recall = object_precision_recall(tables)
+        return Scores(
+            counts[0],
+            counts[1],
+            counts[2],
+            counts[3],
+            fop_precision=precision,
+            fop_recall=recall,
+            ari=ari,
+            pri=pri,
+            vi=np.mean([variation_of_information(table) for table in tables]),
+            covered_area=area @ np.concatenate(theirs),
+            annotated_area=area.sum(),
+            reverse_covering=np.average(np.max(ours, axis=0), weights=tables[0].predicted_area),
+        )
+
+    def best_covered_area(self, partitions: Sequence[np.ndarray]) -> float:
+        """Covering's numerator when each annotated region picks its own partition."""
+        best = 0.0
+        for labels in partitions:
+            covered = [best_overlaps(t)[1] * t.annotated_area for t in self.overlaps(labels)]
+            best = np.maximum(best, np.concatenate(covered))
+        return float(np.sum(best))
+
+
+def leave_one_out(humans: Sequence[np.ndarray], ignore: int | None = None) -> Scores:
+    """Each annotator against the others: F_b's counts are pooled and the rest averaged."""
+    if len(humans) < 2:
+        raise InputError("the human score needs two annotators or more")
+    table = np.stack(
+        [
+            Truth([*humans[:one], *humans[one + 1 :]], ignore).score(humans[one]).to_array()
+            for one in range(len(humans))
+        ]
+    )
+    return Scores(*table[:, :4].sum(axis=0), *table[:, 4:].mean(axis=0))

@@ -1,0 +1,82 @@
+"""How well probabilities predict what people do."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+NEAREST, FARTHEST = 4, 256
+RELIABILITY_BINS = 10
+SameSegment = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def draw_pairs(
+    size: tuple[int, ...], count: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two (n, 2) arrays of pixels: the first uniform, the distance log-uniform, any direction.
+
+    Pairs that leave the image are dropped, so n is below ``count``.
+    """
+    first = random.integers(0, size, (count, 2))
+    distance = np.exp(random.uniform(np.log(NEAREST), np.log(FARTHEST), count))
+    angle = random.uniform(0, 2 * np.pi, count)
+    second = first + np.rint(distance * [np.sin(angle), np.cos(angle)]).astype(int).T
+    inside = ((second >= 0) & (second < size)).all(axis=1)
+    return first[inside], second[inside]
+
+
+def judgements(humans: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(A, n) bool: whether each of (A, H, W) annotations joins each pair."""
+    return humans[:, first[:, 0], first[:, 1]] == humans[:, second[:, 0], second[:, 1]]
+
+
+def brier(probability: np.ndarray, same: np.ndarray) -> float:
+    return float(np.mean((probability - same) ** 2))
+
+
+def human_brier(same: np.ndarray) -> float:
+    """The Brier score of the other annotators' mean, for (A, n) judgements."""
+    if len(same) < 2:
+        return float("nan")
+    return brier((same.sum(axis=0) - same) / (len(same) - 1), same)
+
+
+def reliability(probability: np.ndarray, same: np.ndarray) -> np.ndarray:
+    """(3, bins): the pairs in each bin, and their sums of predicted and observed probability."""
+    bins = np.minimum(probability * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(int)
+    weights = (np.ones(len(bins)), probability, same.mean(axis=0))
+    return np.stack([np.bincount(bins, weight, RELIABILITY_BINS) for weight in weights])
+
+
+def disagreement(humans: np.ndarray, points: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(n,): how often two annotators answer differently about pairs that start at each point."""
+    size = humans.shape[1:]
+    origins, ends = draw_pairs(size, 512, random)
+    partners = points[:, None] + (ends - origins)
+    inside = ((partners >= 0) & (partners < size)).all(axis=2)
+    partners = np.where(inside[..., None], partners, points[:, None]).reshape(-1, 2)
+    share = judgements(humans, points.repeat(len(ends), axis=0), partners).mean(axis=0)
+    return (2 * share * (1 - share)).reshape(inside.shape).sum(axis=1) / inside.sum(axis=1).clip(1)
+
+
+def score_uncertainty(
+    same_segment: SameSegment, entropy: np.ndarray, humans: np.ndarray, valid: np.ndarray
+) -> dict[str, np.ndarray]:
+    """One image's Brier scores, reliability counts, and entropy's rank correlation with dissent."""
+    from scipy.stats import rankdata
+
+    random = np.random.default_rng(0)
+    first, second = draw_pairs(humans.shape[1:], 20_000, random)
+    kept = valid[tuple(first.T)] & valid[tuple(second.T)]
+    if not kept.any():
+        return {}
+    first, second = first[kept], second[kept]
+    probability, same = same_segment(first, second), judgements(humans, first, second)
+    points = np.argwhere(valid)[random.integers(valid.sum(), size=1000)]
+    ranks = rankdata([entropy[tuple(points.T)], disagreement(humans, points, random)], axis=1)
+    varied = np.ptp(ranks, axis=1).all()
+    return {
+        "brier": np.array(brier(probability, same)),
+        "human_brier": np.array(human_brier(same)),
+        "entropy_correlation": np.array(np.corrcoef(ranks)[0, 1] if varied else np.nan),
+        "reliability": reliability(probability, same),
+    }

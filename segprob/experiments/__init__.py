@@ -1,0 +1,1 @@
+"""Whole jobs: folders of images, benchmarks and their reports."""

@@ -1,0 +1,1 @@
+"""The mixture under a learned, boundary-aware prior."""

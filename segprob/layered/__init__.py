@@ -1,0 +1,1 @@
+"""The layered Pitman-Yor model of Ghosh and Sudderth."""

@@ -1,0 +1,1 @@
+"""The Student-t mixture of Vacher, Mamassian and Coen-Cagli."""

@@ -1,0 +1,103 @@
+"""Where a fit begins: from k-means, from the user's hints, or from an earlier result."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from segprob.features.kmeans import nearest_centre, refine_centres, seed_centres
+from segprob.mixture.prepare import Prepared
+from segprob.mixture.prior import Convolution, gaussian_kernel
+from segprob.mixture.student_t import FIRST_DOF, Components
+from segprob.types import UNMARKED
+
+KMEANS_SAMPLE = 2000
+KMEANS_STEPS = 8
+MOST_DEVIATIONS = 6.0
+
+
+def generator_for(*keys: int) -> torch.Generator:
+    """A CPU generator of its own for each fit, so neither batch nor device changes the draws."""
+    return torch.Generator().manual_seed(int(np.random.SeedSequence(keys).generate_state(1)[0]))
+
+
+def stratified_sites(size: tuple[int, ...], stride: int, seed: int) -> Tensor:
+    """(h, w) flat indices of one random pixel in each cell; a regular grid would alias gratings."""
+    shape = [-(-side // stride) for side in size]
+    rows, columns = torch.randint(stride, (2, *shape), generator=generator_for(seed))
+    rows = (rows + stride * torch.arange(shape[0])[:, None]).clamp_max(size[0] - 1)
+    return rows * size[1] + (columns + stride * torch.arange(shape[1])).clamp_max(size[1] - 1)
+
+
+def clustering_space(item: Prepared, features: Tensor, weight: Tensor, sigma: float | None) -> Tensor:
+    """(N, D') points for k-means from (D, h, w) features, in the features' own metric.
+
+    With the spatial prior, segments are patches and may differ in spread alone, so the points
+    are local means and local deviations.
+    """
+    scale = item.projection.inverse.norm(dim=0)
+    scale = (scale / scale.max()).to(features)[:, None]
+    points = features.flatten(1)
+    if not item.picture.flat:
+        points = points.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    if sigma is None or item.picture.flat:
+        return (scale * points).T
+    local = Convolution.over(weight[None, None], gaussian_kernel(sigma, weight.shape, features))
+    mean = local.average((points * weight.flatten())[None])[0]
+    deviation = local.average(((points - mean).abs() * weight.flatten())[None])[0]
+    return torch.cat([scale * mean, DEVIATION_WEIGHT * scale * deviation]).T
+
+
+DEVIATION_WEIGHT = 1.0
+
+
+def kmeans_memberships(
+    points: Tensor, weight: Tensor, counts: Sequence[int], restarts: int, seed: int
+) -> Tensor:
+    """One-hot (C, N) for every K and restart, from (N, D) points with (N,) weights."""
+    candidates = weight.nonzero()[:, 0]
+    order = torch.randperm(len(candidates), generator=generator_for(seed))
+    sample = points[candidates[order[: max(KMEANS_SAMPLE, 20 * max(counts))].to(points.device)]]
+    memberships = []
+    for count in counts:
+        for restart in range(restarts):
+            centres = seed_centres(sample, count, generator_for(seed, count, restart))
+            nearest = nearest_centre(points, refine_centres(sample, centres, KMEANS_STEPS))
+            memberships.append(functional.one_hot(nearest, count).T)
+    return torch.cat(memberships).to(points.dtype)
+
+
+def known_segments(scribbles: Tensor, count: int) -> Tensor:
+    """(K, N) one-hot at the scribbles, and 0 elsewhere."""
+    return functional.one_hot(scribbles.flatten().long() - UNMARKED, count + 1).T[1:].float()
+
+
+def scribbled_memberships(points: Tensor, weight: Tensor, known: Tensor, seed: int) -> Tensor:
+    """(K, N): the scribbles, and for each segment without any, the worst-explained cluster."""
+    memberships = known.clone()
+    marked = known.sum(1) > 0
+    if marked.all():
+        return memberships
+    clusters = kmeans_memberships(points, weight, [len(known)], 1, seed) * weight
+    means, taken = (x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, known[marked]))
+    distance = torch.cdist(means, taken).amin(1)
+    memberships[~marked] = clusters[distance.argsort(descending=True)[: int((~marked).sum())]]
+    return memberships
+
+
+def earlier_components(items: Sequence[Prepared], heavy_tailed: bool) -> Components:
+    """The components of each picture's ``start``, back in standardised units."""
+    parts = []
+    for item in items:
+        assert item.picture.start is not None
+        centre, matrix = item.projection.centre, item.projection.matrix
+        mean, scale, dof = (
+            torch.from_numpy(item.picture.start.parameters[name]).to(matrix)
+            for name in ("mean", "scale", "dof")
+        )
+        tril = torch.linalg.cholesky(matrix @ scale @ matrix.T)
+        parts.append(((mean - centre) @ matrix.T, tril, dof.nan_to_num(posinf=FIRST_DOF)))
+    mean, tril, dof = map(torch.stack, zip(*parts, strict=True))
+    return Components(mean, tril, dof if heavy_tailed else None)

@@ -1,0 +1,82 @@
+"""From finished fits to a Segmentation, choosing among restarts and values of K."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from segprob.mixture.choose import merit
+from segprob.mixture.iterate import Fit
+from segprob.mixture.prepare import Prepared
+from segprob.models.mixture import StudentMixture
+from segprob.segmentation import Segmentation
+
+
+def to_segmentation(model: StudentMixture, item: Prepared, fits: Sequence[Fit]) -> Segmentation:
+    """The best restart of each K, with the best K as the answer and the rest as alternatives."""
+    best = [
+        max((fit for fit in fits if len(fit.probs) == count), key=lambda fit: fit.log_likelihood)
+        for count in item.counts
+    ]
+    merits = merit(best, item, model.spatial_prior) if len(best) > 1 else [0.0]
+    chosen = int(np.argmax(merits))
+    results = [_describe(model, item, fit, index == chosen) for index, fit in enumerate(best)]
+    return replace(results.pop(chosen), alternatives=tuple(results))
+
+
+def _describe(model: StudentMixture, item: Prepared, fit: Fit, answer: bool) -> Segmentation:
+    """Alternatives keep their maps in float16 and no τ, which makes them a quarter the size."""
+    picture, count = item.picture, len(fit.probs)
+    # Flat artwork leaves no doubt about any pixel, and p would round off its corners.
+    probs = fit.resp if picture.flat else fit.probs
+    kept = torch.arange(count) if picture.hinted else _winners(probs, picture.valid)
+
+    def maps(values: Tensor) -> np.ndarray:
+        values = values if len(kept) == count else values[..., kept.to(values.device), :]
+        return values.unflatten(-1, picture.size).cpu().numpy()
+
+    inverse, components = item.projection.inverse.cpu(), fit.components.map(lambda x: x[0].cpu())
+    factor = inverse @ components.scale_tril[kept]
+    shares, dof = fit.trace[:, 1 + kept], fit.trace[:, 1 + count + kept]
+    tensors = {
+        "mean": item.projection.centre.cpu() + components.mean[kept] @ inverse.T,
+        "scale": factor @ factor.mT,
+        "dof": dof[-1],
+        "weights": shares[-1] / shares[-1].sum(),
+        "centre": item.projection.centre,
+        "projection": item.projection.matrix,
+        "ranges": picture.ranges,
+        "log_likelihood": fit.trace[:, 0] + _log_jacobian(item),
+        "weights_trace": shares,
+        "dof_trace": dof,
+    }
+    parameters = {name: value.cpu().numpy() for name, value in tensors.items()}
+    if answer and model.spatial_prior:
+        parameters["posterior"] = maps(fit.resp)
+    if answer and model.history:
+        parameters["history"] = maps(torch.stack(fit.history))
+    report = {
+        "scale": count,
+        "iterations": len(fit.trace),
+        "converged": fit.converged,
+        "log_likelihood": float(parameters["log_likelihood"][-1]),
+        "flat": picture.flat if picture.start is None else picture.start.report.get("flat"),
+    }
+    site_probs = maps(probs if answer else probs.half())
+    if len(kept) < count:
+        site_probs = np.maximum(site_probs, 1e-7)
+    return Segmentation(picture.size, site_probs, parameters=parameters, report=report)
+
+
+def _winners(probs: Tensor, valid: Tensor | None) -> Tensor:
+    """The components that are the most probable somewhere; of exact copies, the first."""
+    labels = probs.max(0).indices
+    labels = labels if valid is None else labels[valid.flatten()]
+    return labels.bincount().nonzero()[:, 0].cpu()
+
+
+def _log_jacobian(item: Prepared) -> float:
+    """What turns a density of standardised features into one in the features' own units."""
+    return float(item.projection.matrix.norm(dim=1).log().sum())

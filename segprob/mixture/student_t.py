@@ -1,0 +1,104 @@
+"""Student-t components: their density and their updates (Vacher et al., Eqs. 1 and 6–9)."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+LEAST_DOF, MOST_DOF = 0.5, 200.0
+FIRST_DOF = 5.0
+NEWTON_STEPS = 2
+TINY = 1e-30
+
+
+@dataclass(frozen=True)
+class Components:
+    """The paper's α, in float64, for C components of B images.
+
+    mean: (B, C, D). scale_tril: (B, C, D, D), the Cholesky factor of Σ.
+    dof: (B, C), the paper's ν; None for Gaussians.
+    """
+
+    mean: Tensor
+    scale_tril: Tensor
+    dof: Tensor | None
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Components":
+        dof = None if self.dof is None else change(self.dof)
+        return Components(change(self.mean), change(self.scale_tril), dof)
+
+    @staticmethod
+    def join(grid: Sequence[Sequence["Components"]]) -> "Components":
+        """One batch from single fits, listed by image and then by fit."""
+
+        def joined(name: str) -> Tensor:
+            return torch.cat([torch.cat([getattr(fit, name) for fit in row], 1) for row in grid])
+
+        dof = None if grid[0][0].dof is None else joined("dof")
+        return Components(joined("mean"), joined("scale_tril"), dof)
+
+
+def mahalanobis_forms(components: Components) -> Tensor:
+    """A as (B, C, D+1, D+1), such that d² = x̃ᵀ A x̃ for x̃ = (1, x)."""
+    mean, tril = components.mean, components.scale_tril
+    identity = torch.eye(mean.shape[-1], dtype=mean.dtype, device=mean.device).expand_as(tril)
+    centring = torch.cat([-mean[..., None], identity], -1)
+    whitening = torch.linalg.solve_triangular(tril, centring, upper=False)
+    return whitening.mT @ whitening
+
+
+def log_normaliser(components: Components) -> Tensor:
+    """(B, C): log Γ((ν+D)/2) − log Γ(ν/2) − D/2 log νπ − ½ log |Σ|.
+
+    This is Eq. 1's constant, which the paper misprints.
+    """
+    half, dof = components.mean.shape[-1] / 2, components.dof
+    log_volume = components.scale_tril.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+    if dof is None:
+        return -half * math.log(2 * math.pi) - log_volume
+    return (dof / 2 + half).lgamma() - (dof / 2).lgamma() - half * (dof * math.pi).log() - log_volume
+
+
+def update_moments(moments: Tensor, count: Tensor, floor: float, eps: float) -> tuple[Tensor, Tensor]:
+    """μ and Σ (Eqs. 6 and 7) from ``moments`` Σ τ ω x̃ x̃ᵀ and ``count`` Σ τ.
+
+    Σ gains a ridge, since flat regions are normal in images: ``floor``, plus what sums of
+    precision ``eps`` can lose this far from the origin.
+    """
+    total = moments[..., 0, 0].clamp_min(TINY)
+    mean = moments[..., 0, 1:] / total[..., None]
+    scatter = moments[..., 1:, 1:] - moments[..., 1:, :1] * mean[..., None, :]
+    ridge = floor + 32 * eps * mean.square().sum(-1, keepdim=True)
+    scale = scatter / count.clamp_min(TINY)[..., None, None]
+    return mean, scale + torch.diag_embed(ridge.expand_as(mean))
+
+
+def factorise(scale: Tensor, floor: float) -> Tensor:
+    """Cholesky factors, without waiting on the device.
+
+    Should rounding leave a matrix indefinite, its diagonal stands in for one iteration.
+    """
+    tril, failed = torch.linalg.cholesky_ex(scale)
+    diagonal = scale.diagonal(dim1=-2, dim2=-1).clamp_min(floor + TINY).sqrt()
+    return torch.where(failed[..., None, None] > 0, torch.diag_embed(diagonal), tril)
+
+
+def dof_target(dof: Tensor, dimensions: int, mean_log_weight: Tensor, mean_weight: Tensor) -> Tensor:
+    """κ (Eq. 9), from the τ-weighted means of log ω and ω."""
+    half = (dof + dimensions) / 2
+    return half.log() - half.digamma() - 1 - mean_log_weight + mean_weight
+
+
+def solve_dof(target: Tensor) -> Tensor:
+    """ν such that log(ν/2) − ψ(ν/2) = κ (Eq. 8), by Newton's method on log ν.
+
+    The start inverts the series 1/ν + 1/(3ν²), so a fixed number of steps is enough.
+    """
+    target = target.clamp(0.5 / MOST_DOF, 4 / LEAST_DOF)
+    half = (1 + (1 + 4 * target / 3).sqrt()) / (4 * target)
+    for _ in range(NEWTON_STEPS):
+        error = half.log() - half.digamma() - target
+        half = half * torch.exp(-error / (1 - half * half.polygamma(1)))
+    return (2 * half).clamp(LEAST_DOF, MOST_DOF)

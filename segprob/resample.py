@@ -1,0 +1,52 @@
+"""Moving maps between the input's size and the size at which a model works."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+Size = tuple[int, int]
+
+
+def working_size(size: Size, most: int, least: int = 1) -> Size:
+    """The size of the same aspect whose pixel count lies between ``least`` and ``most``."""
+    pixels = size[0] * size[1]
+    scale = math.sqrt(min(max(pixels, least), most) / pixels)
+    height, width = (min(most, max(1, round(side * scale))) for side in size)
+    return height, width
+
+
+def resize(maps: Tensor, size: Size) -> Tensor:
+    """Resample (C, H, W) linearly, averaging where it shrinks."""
+    if maps.shape[-2:] == size:
+        return maps
+    shrinks = size[0] < maps.shape[-2] or size[1] < maps.shape[-1]
+    return functional.interpolate(maps[None], size, mode="bilinear", antialias=shrinks)[0]
+
+
+def nearest_indices(source: int, target: int) -> np.ndarray:
+    """For each of ``target`` cells along an axis, the source cell under its centre."""
+    return (2 * np.arange(target) + 1) * source // (2 * target)
+
+
+def subsample(maps: Tensor, size: Size) -> Tensor:
+    """Resample (..., H, W) by nearest neighbour, which keeps labels and value distributions."""
+    if maps.shape[-2:] == size:
+        return maps
+    rows, columns = (
+        torch.as_tensor(nearest_indices(source, target), device=maps.device)
+        for source, target in zip(maps.shape[-2:], size, strict=True)
+    )
+    return maps[..., rows[:, None], columns]
+
+
+def shrink_marks(marks: Tensor, size: Size, blank: int) -> Tensor:
+    """Resample a sparse (H, W) map of integers above ``blank`` so that no thin stroke is lost."""
+    if marks.shape == size:
+        return marks
+    rows, columns = torch.nonzero(marks != blank, as_tuple=True)
+    cells = rows * size[0] // marks.shape[0] * size[1] + columns * size[1] // marks.shape[1]
+    kept = subsample(marks, size).flatten()
+    return kept.scatter_reduce(0, cells, marks[rows, columns], "amax").view(size)

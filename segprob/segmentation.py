@@ -1,0 +1,197 @@
+"""What every model returns."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+
+from segprob.errors import MAX_PROBABILITIES, InputError
+from segprob.resample import Size, nearest_indices, resize
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MASKED = -1
+# People place one boundary a pixel or two apart, so pair tables are read at these offsets.
+JITTER = np.array([(0, 0), (-2, -1), (1, -2), (2, 1), (-1, 2), (0, 0)])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation:
+    """Segments and their probabilities. Every map is a NumPy array of the input's size.
+
+    A model fills in the compact fields below, on the (h, w) grid at which it worked; the maps
+    are computed from them on first use.
+
+    size: the input's (H, W).
+    site_probs: (K, h, w), or (K, S) over the sites of ``sites``.
+    sites: (h, w) numbers of superpixels, for models that work on them.
+    site_pairs: (S, S) probabilities of sharing a segment, where the model has better ones
+        than independent draws from ``probs``.
+    valid: (H, W) bool, or None without a mask.
+    parameters: the fitted parameters, by name.
+    report: iterations, convergence, score, scale and notes, as plain JSON values.
+    preview: a small (h, w, 3) uint8 copy of the image, for pictures.
+    """
+
+    size: Size
+    site_probs: np.ndarray
+    sites: np.ndarray | None = None
+    site_pairs: np.ndarray | None = None
+    valid: np.ndarray | None = None
+    parameters: Mapping[str, np.ndarray] = field(default_factory=dict)
+    report: Mapping[str, Any] = field(default_factory=dict)
+    alternatives: tuple["Segmentation", ...] = ()
+    preview: np.ndarray | None = None
+
+    @classmethod
+    def from_labels(cls, labels: Any, **report: Any) -> "Segmentation":
+        """A result without uncertainty, from any (h, w) label map."""
+        values, sites = np.unique(np.asarray(labels), return_inverse=True)
+        probs = np.eye(len(values), dtype=np.float16)
+        return cls((sites.shape[0], sites.shape[1]), probs, sites.astype(np.int32), report=report)
+
+    @property
+    def n_segments(self) -> int:
+        return len(self.site_probs)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """(H, W): the most probable segment, and −1 where masked."""
+        if self.sites is not None and self.sites.shape == self.size:
+            labels = self._normalised.argmax(axis=0).astype(np.int32)[self.sites]
+        else:
+            labels, best = np.zeros(self.size, np.int32), np.zeros(self.size, np.float32)
+            for label, plane in enumerate(self.planes()):
+                np.putmask(labels, plane > best, label)
+                np.maximum(best, plane, out=best)
+        if self.valid is not None:
+            labels[~self.valid] = MASKED
+        return labels
+
+    @cached_property
+    def regions(self) -> np.ndarray:
+        """(H, W): ``labels`` split into 4-connected regions."""
+        return connected_regions(self.labels)
+
+    @cached_property
+    def probs(self) -> np.ndarray:
+        """(K, H, W), summing to 1 over K; uniform where masked."""
+        self.check_probs_fit()
+        probs = np.empty((self.n_segments, *self.size), np.float32)
+        for label, plane in enumerate(self.planes()):
+            probs[label] = plane
+        return probs
+
+    @cached_property
+    def entropy(self) -> np.ndarray:
+        """(H, W): the entropy of ``probs``, in nats."""
+        total = torch.zeros(self.size, dtype=torch.float32, device="cpu")
+        for plane in map(torch.from_numpy, self.planes()):
+            total.addcmul_(plane, plane.clamp(1e-30, 1).log_(), value=-1)
+        return total.numpy()
+
+    @property
+    def history(self) -> np.ndarray:
+        """(T, K, h, w): the maps after each iteration, from a fit with ``history=True``."""
+        if "history" not in self.parameters:
+            raise AttributeError("no history was kept; segment with history=True")
+        maps = self.parameters["history"]
+        return maps if self.sites is None else maps[..., self.sites]
+
+    def check_probs_fit(self) -> None:
+        if self.n_segments * self.size[0] * self.size[1] > MAX_PROBABILITIES:
+            raise InputError(
+                f"{self.n_segments} maps of {self.size[0]}×{self.size[1]} pixels are past the "
+                f"limit of {MAX_PROBABILITIES:,} probabilities; ask for fewer segments"
+            )
+
+    def planes(self) -> Iterator[np.ndarray]:
+        """``probs`` one (H, W) map at a time, for images too large to hold them all."""
+        for values in self._normalised:
+            plane = values if self.sites is None else values[self.sites]
+            plane = resize(torch.from_numpy(plane)[None], self.size)[0].numpy()
+            uniform = np.float32(1 / self.n_segments)
+            yield plane if self.valid is None else np.where(self.valid, plane, uniform)
+
+    @property
+    def _normalised(self) -> np.ndarray:
+        values = self.site_probs.astype(np.float32)
+        return np.divide(values, values.sum(axis=0), out=values)
+
+    def same_segment(self, a: Any, b: Any) -> np.ndarray:
+        """(n,) probabilities that pixels share a segment, and NaN where either is masked.
+
+        a, b: (n, 2) rows and columns.
+        """
+        first, second = self._pixels(a), self._pixels(b)
+        if first.shape != second.shape:
+            raise InputError(f"a has {len(first)} pixels and b {len(second)}; pass pairs")
+        if self.site_pairs is None:
+            shared = np.zeros(len(first))
+            for plane in self.planes():
+                shared += plane[tuple(first.T)] * plane[tuple(second.T)]
+        else:
+            ends = [(self._sites_at(first, step), self._sites_at(second, step)) for step in JITTER]
+            shared = np.mean([self.site_pairs[pair] for pair in ends], axis=0, dtype=float)
+        shared = np.where((first == second).all(axis=1), 1, shared.clip(0, 1))
+        if self.valid is not None:
+            shared[~(self.valid[tuple(first.T)] & self.valid[tuple(second.T)])] = np.nan
+        return shared
+
+    def _pixels(self, points: Any) -> np.ndarray:
+        points = np.asarray(points.cpu() if isinstance(points, torch.Tensor) else points)
+        points = points.reshape(-1, 2) if points.size in (0, 2) else points
+        if points.ndim != 2 or points.shape[1] != 2 or (points != np.round(points)).any():
+            raise InputError(f"pixels are (n, 2) whole rows and columns; got {points.shape}")
+        outside = ((points < 0) | (points >= self.size)).any(axis=1)
+        if outside.any():
+            raise InputError(
+                f"pixel {points[outside][0].tolist()} is outside the {self.size[0]}×{self.size[1]} "
+                "image; give rows, then columns, from 0"
+            )
+        return points.astype(np.int64)
+
+    def _sites_at(self, points: np.ndarray, step: np.ndarray) -> np.ndarray:
+        assert self.sites is not None
+        rows, columns = (
+            (nearest_indices(small, full)[along] + shift).clip(0, small - 1)
+            for small, full, along, shift in zip(
+                self.sites.shape, self.size, points.T, step, strict=True
+            )
+        )
+        return self.sites[rows, columns]
+
+    def save(self, path: str | Path, overwrite: bool = False) -> Path:
+        """Write a ``.npz`` file that ``load`` reads, a ``.mat`` file, or a folder with pictures."""
+        from segprob.storage import save
+
+        return save(self, Path(path), overwrite)
+
+    def plot(self) -> "Figure":
+        """A Matplotlib figure of the segments, their entropy and the largest ones' maps."""
+        from segprob.figures import summary_figure
+
+        return summary_figure(self)
+
+    def _repr_png_(self) -> bytes:
+        from segprob.figures import to_png
+
+        return to_png(self.plot())
+
+    def __repr__(self) -> str:
+        return (
+            f"Segmentation({self.size[0]}×{self.size[1]}, {self.n_segments} segments, "
+            f"{len(self.alternatives)} alternatives)"
+        )
+
+
+def connected_regions(labels: np.ndarray) -> np.ndarray:
+    """Number the 4-connected regions of (H, W) labels from 0; MASKED stays MASKED."""
+    from skimage.measure import label
+
+    return np.subtract(label(labels, background=MASKED, connectivity=1), 1, dtype=np.int32)
