@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from segprob.data.images import naming_source
 from segprob.data.labels import read_label_image, read_label_maps
-from segprob.errors import InputError
+from segprob.errors import InputError, SetupError
 from segprob.pipeline import batches, read_job, run_batch
 from segprob.registry import DEFAULT_MODEL, build_model
 from segprob.runtime import choose_device
@@ -47,6 +47,8 @@ def segment(
     job = read_job(model, image, mask, **hints)
     try:
         return _announced(run_batch(model, [job], seed, chosen)[0])
+    except SetupError:
+        raise
     except InputError:
         with naming_source(image):
             raise

@@ -10,13 +10,15 @@ from typing import Any
 
 
 @contextmanager
-def staged(target: Path) -> Iterator[Path]:
+def staged(target: Path, folder: bool = False) -> Iterator[Path]:
     """Give a hidden path beside ``target`` to write, and rename it into place on success."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix[:8]}")
+    suffix = "" if folder else target.suffix
+    draft = target.with_name(f".partial-{uuid.uuid4().hex}{suffix}")
     try:
         yield draft
-        draft.replace(target)
+        if draft.exists():
+            draft.replace(target)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft)

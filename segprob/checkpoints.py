@@ -1,9 +1,9 @@
 """Weights on disk: named tensors in safetensors files, which never unpickle."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from safetensors import SafetensorError
@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from segprob.atomic import staged
-from segprob.errors import InputError
+from segprob.errors import SetupError
 
 SHIPPED = Path(__file__).parent / "weights"
 Module = TypeVar("Module", bound=nn.Module)
@@ -27,7 +27,7 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
     try:
         return load_file(path)
     except (OSError, SafetensorError) as error:
-        raise InputError(
+        raise SetupError(
             f"{path}: not a weights file ({error}); make one with segprob train"
         ) from error
 
@@ -39,7 +39,8 @@ def weights_path(name: str, folder: str | Path | None) -> Path:
 
 def load_module(kind: type[Module], path: Path, device: torch.device) -> Module:
     """A module ready for inference, kept until its file changes."""
-    return _load_module(kind, path, device, path.stat().st_mtime_ns if path.exists() else 0)
+    modified = path.stat().st_mtime_ns if path.exists() else 0
+    return _load_module(cast(Hashable, kind), path, device, modified)
 
 
 @lru_cache(maxsize=8)
@@ -49,5 +50,5 @@ def _load_module(kind: Any, path: Path, device: torch.device, modified: int) -> 
     try:
         module.load_state_dict(load_tensors(path))
     except RuntimeError as error:
-        raise InputError(f"{path}: weights of another model; check model.weights") from error
+        raise SetupError(f"{path}: weights of another model; check model.weights") from error
     return module.to(device).eval().requires_grad_(False)

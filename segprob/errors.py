@@ -11,6 +11,10 @@ class InputError(ValueError):
     """A mistake in a file or a setting. Its message is one line: the cause, then the remedy."""
 
 
+class SetupError(InputError):
+    """Weights or a backbone are missing, so every image would fail alike."""
+
+
 def check_size(height: int, width: int, channels: int = 1) -> None:
     """Refuse an image from its header alone."""
     if min(height, width, channels) < 1:

@@ -21,7 +21,9 @@ ENTROPY_COLOURS = "magma"
 def palette() -> np.ndarray:
     """(256, 3) uint8 colours whose neighbours differ in hue; the last is for masked pixels."""
     colours = [
-        colorsys.hsv_to_rgb((0.58 + 0.381966 * n) % 1, (0.7, 0.85, 0.5)[n % 3], (0.95, 0.8)[n // 3 % 2])
+        colorsys.hsv_to_rgb(
+            (0.58 + 0.381966 * n) % 1, (0.7, 0.85, 0.5)[n % 3], (0.95, 0.8)[n // 3 % 2]
+        )
         for n in range(255)
     ]
     return np.r_[255 * np.array(colours), [[MASK_GREY] * 3]].astype(np.uint8)

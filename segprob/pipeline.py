@@ -47,10 +47,14 @@ def read_job(model: Model, image: Any, mask: Any = None, **hints: Any) -> Job:
         picture = read_picture(image, mask, model.raw)
         start = hints.pop("start", None)
         start = start if start is None or isinstance(start, Segmentation) else storage.load(start)
-        given = {name: READERS[name](hint, picture) for name, hint in hints.items()}
+        given: dict[str, Any] = {name: READERS[name](hint, picture) for name, hint in hints.items()}
         flat, size = is_flat(picture), working_size(picture.size, model.max_pixels)
         small = replace(picture, flat=flat, **given).at(size, average=not (model.raw or flat))
-        shown = small if size == picture.size else picture.at(working_size(picture.size, PREVIEW_PIXELS))
+        shown = (
+            small
+            if size == picture.size
+            else picture.at(working_size(picture.size, PREVIEW_PIXELS))
+        )
         small = replace(small, start=start)
         with naming_source(image):
             _check_fits(model, small)
@@ -111,9 +115,12 @@ def _finish(model: Model, result: Segmentation, job: Job) -> Segmentation:
     def full_size(part: Segmentation) -> Segmentation:
         return replace(part, size=job.size, valid=job.valid, preview=job.preview)
 
-    report = {"n_segments": result.n_segments, "working_size": list(job.picture.size)}
+    report: dict[str, Any] = {
+        "n_segments": result.n_segments,
+        "working_size": list(job.picture.size),
+    }
     asked = getattr(model, "n_segments", None)
     if asked and result.n_segments < min(asked):
-        report["note"] = f"found {result.n_segments} of the {min(asked)} segments asked for"  # type: ignore[assignment]
+        report["note"] = f"found {result.n_segments} of the {min(asked)} segments asked for"
     alternatives = tuple(map(full_size, result.alternatives))
     return replace(full_size(result), report={**result.report, **report}, alternatives=alternatives)

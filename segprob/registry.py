@@ -19,11 +19,16 @@ DEFAULT_MODEL = "guided"
 def config_folders() -> list[Path]:
     """The package's configs, then the user's own from SEGPROB_CONFIGS."""
     own = os.environ.get("SEGPROB_CONFIGS", "").split(os.pathsep)
-    return [Path(str(files("segprob.configs"))), *(Path(folder).resolve() for folder in own if folder)]
+    return [
+        Path(str(files("segprob.configs"))),
+        *(Path(folder).resolve() for folder in own if folder),
+    ]
 
 
 def choices(group: str) -> dict[str, Path]:
-    found = (path for folder in config_folders() for path in sorted((folder / group).glob("*.yaml")))
+    found = (
+        path for folder in config_folders() for path in sorted((folder / group).glob("*.yaml"))
+    )
     return {path.stem: path for path in found}
 
 
@@ -66,12 +71,12 @@ def construct(kind: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
         raise InputError(f"{prefix}{'.'.join(path)}={fault['input']!r}: {cause}") from None
 
 
-def build_model(model: Any, **changes: Any) -> Any:
+def build_model(model: Any, prefix: str = "", /, **changes: Any) -> Any:
     """A model from its name, its config or another model, with some settings changed."""
     config = read_config("model", model) if isinstance(model, str) else model
     if isinstance(config, Mapping):
         values = {name: value for name, value in config.items() if name != "_target_"}
-        return construct(target_of(config), values | changes)
+        return construct(target_of(config), values | changes, prefix)
     if not dataclasses.is_dataclass(model) or isinstance(model, type):
         raise unknown("model", model, choices("model"))
     values = {name: getattr(model, name) for name in field_names(model)}

@@ -63,9 +63,14 @@ def write_npz(result: Segmentation, path: Path) -> None:
     result.check_probs_fit()
     maps = {name: getattr(result, name) for name in ("labels", "regions", "entropy")}
     with path.open("wb") as file:
-        np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, **maps, **dict(_arrays(result)))
+        np.savez(
+            file, allow_pickle=False, format_version=FORMAT_VERSION, **maps, **dict(_arrays(result))
+        )
     header = {"descr": "<f4", "fortran_order": False, "shape": (result.n_segments, *result.size)}
-    with zipfile.ZipFile(path, "a") as archive, archive.open("probs.npy", "w", force_zip64=True) as file:
+    with (
+        zipfile.ZipFile(path, "a") as archive,
+        archive.open("probs.npy", "w", force_zip64=True) as file,
+    ):
         np.lib.format.write_array_header_1_0(file, header)
         for plane in result.planes():
             file.write(np.ascontiguousarray(plane, "<f4").data.cast("B"))

@@ -1,6 +1,7 @@
 """Image files to arrays, at full depth and as a viewer shows them."""
 
 import io
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,10 +14,19 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from segprob.errors import MAX_PIXELS, InputError, check_size, one_line
 
-IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .tif .tiff .bmp .webp .gif .ppm .pgm .pbm .pnm .jp2 .avif .npy "
-    ".heic .heif".split()  # noqa: SIM905
-)
+IMAGE_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+IMAGE_SUFFIXES |= {
+    ".ppm",
+    ".pgm",
+    ".pbm",
+    ".pnm",
+    ".jp2",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".gif",
+    ".npy",
+}
 # EXIF orientation: whether to mirror left to right, then how many quarter turns anticlockwise.
 ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
 PLAIN_MODES = ("1", "L", "LA", "RGB", "RGBA", "I", "F", "I;16", "I;16L", "I;16B", "I;16N")
@@ -64,7 +74,10 @@ def decode(path: Path, indices: bool = False) -> Decoded:
             return Decoded(load_array(path))
         if imagecodecs.tiff_check(header):
             return _decode_tiff(path, indices)
-        with Image.open(path) as image:
+        # Pillow warns a little below our own limit, which decode_pillow enforces.
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            image = Image.open(path)
+        with image:
             return decode_pillow(image, indices, path)
 
 

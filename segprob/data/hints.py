@@ -49,7 +49,9 @@ def read_prior(source: Any, picture: Picture) -> Tensor:
         maps = maps.detach().cpu().float() if isinstance(maps, Tensor) else maps
         maps = np.asarray(maps).astype(np.float32)
         if maps.shape[1:] != picture.size or len(maps) > MAX_SEGMENTS:
-            raise InputError(f"the prior is {maps.shape}; give (K, {picture.size[0]}, {picture.size[1]})")
+            raise InputError(
+                f"the prior is {maps.shape}; give (K, {picture.size[0]}, {picture.size[1]})"
+            )
         if picture.valid is not None:
             maps[:, ~picture.valid.numpy()] = 1
         if not (np.isfinite(maps).all() and maps.min() >= 0):
@@ -72,4 +74,6 @@ def read_contours(source: Any, picture: Picture) -> Tensor:
         if not (np.isfinite(strength).all() and strength.min() >= 0):
             raise InputError("the contour map holds negative or NaN values; give 0 to 1")
         top = strength.max()
-        return torch.from_numpy(strength / np.float32(1 if top <= 1 else 255 if top <= 255 else 65535))
+        return torch.from_numpy(
+            strength / np.float32(1 if top <= 1 else 255 if top <= 255 else 65535)
+        )

@@ -93,7 +93,7 @@ def read_picture(source: Any, mask: Any = None, raw: bool = False) -> Picture:
         decoded = Decoded(decoded.values, has_alpha=False)
     values, valid = split_alpha(decoded)
     with naming_source(source):
-        kept = [] if valid is None else [valid]
+        kept: list[Any] = [] if valid is None else [valid]
         if isinstance(source, np.ma.MaskedArray):
             kept.append(~np.atleast_3d(np.ma.getmaskarray(source)).any(axis=2))
         if mask is not None:

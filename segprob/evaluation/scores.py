@@ -126,7 +126,7 @@ class Truth:
         boundary = boundary if self.valid is None else boundary & self.valid
         return boundary_counts(thin(boundary), self.lines, self.size)
 
-    def score(self, labels: np.ndarray, counts: Sequence[float] | None = None) -> Scores:
+    def score(self, labels: np.ndarray, counts: tuple | np.ndarray | None = None) -> Scores:
         """Score (H, W) labels. ``counts`` saves the matching where the boundary's are known."""
         if counts is None:
             counts = self.match(label_boundaries(labels, self.valid))

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional
 
-from segprob.errors import InputError, one_line
+from segprob.errors import SetupError, one_line
 
 BACKBONE = "vit_small_patch14_reg4_dinov2.lvd142m"
 BLOCKS = (2, 5, 8, 11)
@@ -39,7 +39,7 @@ def load_backbone(folder: str | None, device: torch.device) -> Any:
             network = timm.create_model(BACKBONE, dynamic_img_size=True)
         network.load_state_dict(load_file(weights), assign=True)
     except Exception as error:  # The hub's client raises its own and its HTTP library's errors.
-        raise InputError(
+        raise SetupError(
             f"cannot load the backbone timm/{BACKBONE} ({one_line(error)[:160]}); set "
             "model.backbone to a folder with its model.safetensors, or use model=student"
         ) from error

@@ -34,5 +34,7 @@ class Raw:
     """The channels in their stored units, as float64."""
 
     def __call__(self, picture: Picture) -> Tensor:
-        low, span = (x.to(picture.pixels.device)[:, None, None] for x in (picture.low, picture.span))
+        low, span = (
+            x.to(picture.pixels.device)[:, None, None] for x in (picture.low, picture.span)
+        )
         return low + span * picture.pixels

@@ -5,26 +5,37 @@ from torch import Tensor
 
 from segprob.types import Picture
 
+MOST_COLOURS = 32
 MOST_EDGE_SHARE = 0.06
 TINY_IMAGE_EDGES = 4
 
 
 def is_flat(picture: Picture) -> bool:
-    """Whether nearly every pixel exactly equals its neighbours, in a few dozen colours at most.
+    """Whether the picture is a few exact colours, each of which fills areas or draws lines.
 
-    A photograph on a blank background has too many colours, and a binary texture too many edges.
+    A photograph on a blank background has too many colours, a binary texture too many edges,
+    and a smoothed drawing has colours that occur only along its edges.
     """
-    pixels, valid = picture.pixels, picture.weight > 0
-    edges = 0
-    for axis in (0, 1):
-        length = valid.shape[axis] - 1
-        both = valid.narrow(axis, 0, length) & valid.narrow(axis, 1, length)
-        differs = pixels.narrow(axis + 1, 0, length) != pixels.narrow(axis + 1, 1, length)
-        edges += int((differs.any(0) & both).count_nonzero())
-    count = int(valid.count_nonzero())
+    pixels, valid = picture.pixels, picture.valid
+    count = pixels[0].numel() if valid is None else int(valid.count_nonzero())
+    sample = pixels.flatten(1) if valid is None else pixels[:, valid]
+    if len(_codes(sample[:, :: 1 + count // 5000]).unique()) > MOST_COLOURS:
+        return False
+    codes = _codes(pixels) if valid is None else _codes(pixels).masked_fill_(~valid, -1)
+    below, right = codes[:-1] != codes[1:], codes[:, :-1] != codes[:, 1:]
+    edges = int(below.count_nonzero() + right.count_nonzero())
+    if valid is not None:
+        edges -= int((valid[:-1] != valid[1:]).sum() + (valid[:, :-1] != valid[:, 1:]).sum())
     if edges > max(2 * MOST_EDGE_SHARE * count, min(TINY_IMAGE_EDGES * count**0.5, count / 2)):
         return False
-    return len(_codes(pixels)[valid][:: 1 + count // 500_000].unique()) <= 64
+    # Only pixels on an edge can lack a like neighbour, so they are the ones to count.
+    colours, on_edge = codes[:-1, :-1][below[:, :-1] | right[:-1]].unique(return_counts=True)
+    lonely = codes[:-1, :-1][below[:, :-1] & right[:-1]]
+    alone = torch.bincount(torch.searchsorted(colours, lonely), minlength=len(colours))
+    doubtful = colours[(alone > on_edge / 2) & (colours != -1)]
+    if len(colours) <= 2 or len(colours) > MOST_COLOURS:
+        return len(colours) <= 2
+    return all((codes == colour).sum() > 2 * (lonely == colour).sum() for colour in doubtful)
 
 
 def colour_numbers(picture: Picture) -> Tensor:

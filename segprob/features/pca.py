@@ -31,14 +31,18 @@ def trimmed_sample(features: Tensor, valid: Tensor | None = None) -> Tensor:
     """(F, n) float64 values of an (F, H, W) map, clipped so that outliers do not set the scale."""
     values = features.flatten(1) if valid is None else features[:, valid]
     if values.shape[1] > SAMPLE:
-        chosen = torch.randint(values.shape[1], (SAMPLE,), generator=torch.Generator().manual_seed(0))
+        chosen = torch.randint(
+            values.shape[1], (SAMPLE,), generator=torch.Generator().manual_seed(0)
+        )
         values = values[:, chosen.to(values.device)]
     rank = int(TRIMMED_SHARE * values.shape[1]) + 1
     low, high = (values.topk(rank, largest=side).values[:, -1:] for side in (False, True))
     return torch.where(high > low, values.clamp(low, high), values).double()
 
 
-def principal_components(sample: Tensor, variance: float = 1.0, most: int | None = None) -> Projection:
+def principal_components(
+    sample: Tensor, variance: float = 1.0, most: int | None = None
+) -> Projection:
     """Whiten (F, n) values along the fewest axes that keep a share ``variance``."""
     centre = sample.mean(1)
     centred = sample - centre[:, None]

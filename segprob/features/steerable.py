@@ -25,14 +25,14 @@ def steerable_bands(image: Tensor, orientations: int, scales: int) -> Tensor:
     """(scales · orientations, H, W) for an (H, W) image, which is mirrored at its borders."""
     height, width = image.shape
     margin = min(8 << scales, max(height, width))
-    rows, columns = (_mirrored(side, margin).to(image.device) for side in image.shape)
+    rows, columns = (mirrored(side, margin).to(image.device) for side in image.shape)
     spectrum = torch.fft.rfft2((image - image.mean())[rows][:, columns])
     filters = _filters(len(rows), len(columns), orientations, scales, image.device)
     bands = torch.fft.irfft2(spectrum * (-1j) ** (orientations - 1) * filters)
     return bands[:, margin : margin + height, margin : margin + width]
 
 
-def _mirrored(side: int, margin: int) -> Tensor:
+def mirrored(side: int, margin: int) -> Tensor:
     """Indices that extend an axis by reflection, to a length that the FFT likes."""
     length = -(-(side + 2 * margin) // 32) * 32
     phase = (torch.arange(length) - margin) % (2 * side)

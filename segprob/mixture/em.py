@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from segprob.mixture.prior import Neighbourhood, local_moments, update_mixing
-from segprob.mixture.quadratics import Quadratics
 from segprob.mixture.student_t import (
     FIRST_DOF,
     TINY,
@@ -23,6 +22,7 @@ from segprob.mixture.student_t import (
     solve_dof,
     update_moments,
 )
+from segprob.quadratics import Quadratics, quadratics_of
 
 # exp2 is several times faster than exp on some CPUs, so densities are held in base 2.
 BITS = 1 / math.log(2)
@@ -33,6 +33,11 @@ CPU_CHUNK_VALUES = 700_000
 DEVICE_CHUNK_VALUES = 1 << 29
 
 
+def augmented(features: Tensor) -> Quadratics:
+    """x̃ = (1, x) for (B, D, N) features, so that means and constants are part of each form."""
+    return quadratics_of(torch.cat([torch.ones_like(features[:, :1]), features], 1))
+
+
 @dataclass(frozen=True)
 class Problem:
     """What stays fixed while a batch is fitted.
@@ -41,7 +46,6 @@ class Problem:
     neighbourhood: the prior's G; None for one set of mixing weights an image.
     known: (B, K, N) one-hot where the user gave the segment, and 0 elsewhere.
     floor: the ridge on every Σ.
-    temper: the power to which densities are raised.
     frozen: whether the components are kept as they are.
     """
 
@@ -50,7 +54,6 @@ class Problem:
     neighbourhood: Neighbourhood | None = None
     known: Tensor | None = None
     floor: float = 1e-4
-    temper: float = 1.0
     frozen: bool = False
 
     def select(self, images: Tensor) -> "Problem":
@@ -104,7 +107,7 @@ class Density:
     heavy_tailed: bool
 
     @classmethod
-    def of(cls, components: Components, quadratics: Quadratics, temper: float = 1.0) -> "Density":
+    def of(cls, components: Components, quadratics: Quadratics) -> "Density":
         forms, dof = mahalanobis_forms(components), components.dof
         offset = log_normaliser(components)
         slope = torch.full_like(offset, -0.5)
@@ -112,7 +115,7 @@ class Density:
             forms = forms / dof[..., None, None]
             forms[..., 0, 0] += 1
             slope = slope * (dof + components.mean.shape[-1])
-        offset, slope = ((temper * BITS * x).to(quadratics.table)[..., None] for x in (offset, slope))
+        offset, slope = ((BITS * x).to(quadratics.table)[..., None] for x in (offset, slope))
         return cls(quadratics.prepare(forms), offset, slope, dof is not None)
 
     def __call__(self, quadratics: Quadratics, sites: slice) -> tuple[Tensor, Tensor, Tensor]:
@@ -139,14 +142,16 @@ def posterior(log_density: Tensor, mixing: list[Tensor]) -> tuple[Tensor, Tensor
 def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> MixtureState:
     """Update τ, then α and p. Shapes are fixed and nothing waits on the device."""
     quadratics, weight, sizes = problem.quadratics, problem.weight, state.sizes
-    density = Density.of(state.components, quadratics, problem.temper)
+    density = Density.of(state.components, quadratics)
     keep_resp = keep_resp or problem.neighbourhood is not None
     table, mixing = quadratics.table, [_with_known(p, problem.known) for p in state.mixing]
     kept = [table.new_empty(len(table), k, table.shape[2]) for k in sizes] if keep_resp else []
     sums = []
     for sites in problem.chunks(sum(sizes)):
         log_density, form, energy = density(quadratics, sites)
-        resp, evidence = posterior(log_density, [p[..., sites] if p.shape[2] > 1 else p for p in mixing])
+        resp, evidence = posterior(
+            log_density, [p[..., sites] if p.shape[2] > 1 else p for p in mixing]
+        )
         for whole, part in zip(kept, resp.split(sizes, 1), strict=False):
             whole[..., sites] = part
         if weight is not None:
@@ -155,7 +160,9 @@ def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> M
         log_form = energy.mul_(resp).sum(2) if density.heavy_tailed else count
         moments = quadratics.accumulate(resp.div_(form) if density.heavy_tailed else resp, sites)
         sums.append((moments, count, log_form, evidence.sum(2)))
-    moments, count, log_form, evidence = (torch.stack(x).double().sum(0) for x in zip(*sums, strict=True))
+    moments, count, log_form, evidence = (
+        torch.stack(x).double().sum(0) for x in zip(*sums, strict=True)
+    )
     total = count[:, : sizes[0]].sum(1, keepdim=True)
     components = state.components
     if not problem.frozen:
@@ -166,7 +173,9 @@ def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> M
         present = None if weight is None else weight.sign()
         mixing = [update_mixing(r, *local_moments(r, problem.neighbourhood, present)) for r in kept]
     mixing = [_with_known(p.clamp_min_(LEAST_MIXING), problem.known) for p in mixing]
-    return MixtureState(components, tuple(mixing), tuple(kept), count / total, evidence / (BITS * total))
+    return MixtureState(
+        components, tuple(mixing), tuple(kept), count / total, evidence / (BITS * total)
+    )
 
 
 def _with_known(mixing: Tensor, known: Tensor | None) -> Tensor:

@@ -4,16 +4,23 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import torch
 from torch import Tensor
 
 from segprob.mixture import initialize
-from segprob.mixture.em import LEAST_MIXING, MixtureState, Problem, components_from
-from segprob.mixture.iterate import Fit, iterate
+from segprob.mixture.em import (
+    LEAST_MIXING,
+    MixtureState,
+    Problem,
+    augmented,
+    components_from,
+    em_step,
+)
+from segprob.mixture.iterate import Fit, Step, iterate
 from segprob.mixture.prepare import Prepared, kernel_factors, prepare
 from segprob.mixture.prior import Convolution
-from segprob.mixture.quadratics import quadratics_of
 from segprob.mixture.results import to_segmentation
 from segprob.mixture.student_t import Components
 from segprob.models.mixture import StudentMixture
@@ -25,7 +32,9 @@ LEAST_WARMUP_SITES = 12_000
 LEAST_WARMUP_SIGMA = 1.25
 
 
-def fit_pictures(model: StudentMixture, pictures: Sequence[Picture], seed: int) -> list[Segmentation]:
+def fit_pictures(
+    model: StudentMixture, pictures: Sequence[Picture], seed: int
+) -> list[Segmentation]:
     """Results in input order; pictures of one size and feature count share a batch."""
     items = [prepare(model, picture) for picture in pictures]
     batches = defaultdict(list)
@@ -39,6 +48,12 @@ def fit_pictures(model: StudentMixture, pictures: Sequence[Picture], seed: int) 
     return [results[index] for index in range(len(items))]
 
 
+@cache
+def _compiled_step() -> Step:
+    """torch compiles at most eight shapes of a function, and runs any further ones eagerly."""
+    return torch.compile(em_step, dynamic=False)
+
+
 def _warmup_stride(model: StudentMixture, item: Prepared) -> int:
     """How far apart the warm-up's pixels are; 1 means that there is none."""
     picture = item.picture
@@ -48,13 +63,16 @@ def _warmup_stride(model: StudentMixture, item: Prepared) -> int:
     return max(1, int(min(stride, model.sigma / LEAST_WARMUP_SIGMA, min(picture.size) / 8)))
 
 
-def _fit_batch(model: StudentMixture, items: list[Prepared], stride: int, seed: int) -> list[list[Fit]]:
+def _fit_batch(
+    model: StudentMixture, items: list[Prepared], stride: int, seed: int
+) -> list[list[Fit]]:
     features = torch.stack([item.features for item in items])
     weight = torch.stack([item.picture.weight for item in items])[:, None]
     problem = _problem(model, items, features, weight, 1)
+    step = _compiled_step() if model.compile else em_step
     if stride == 1:
         state = _start(model, items, problem, features, weight, 1, seed)
-        return iterate(problem, state, model.max_iterations, model.tolerance, model.history)
+        return iterate(problem, state, model.max_iterations, model.tolerance, model.history, step)
     size = items[0].picture.size
     sites = initialize.stratified_sites(size, stride, seed).to(features.device)
     features, weight = features.flatten(2)[:, :, sites], weight.flatten(2)[:, :, sites]
@@ -73,7 +91,7 @@ def _fit_batch(model: StudentMixture, items: list[Prepared], stride: int, seed: 
         Components.join([[fit.components for fit in fits] for fits in early]),
         tuple(torch.stack([mixing(fit) for fit in column]) for column in zip(*early, strict=True)),
     )
-    late = iterate(problem, state, model.max_iterations, model.tolerance, model.history)
+    late = iterate(problem, state, model.max_iterations, model.tolerance, model.history, step)
     return [
         [
             replace(fit, history=(*(enlarge(maps).half() for maps in before.history), *fit.history))
@@ -93,11 +111,11 @@ def _problem(
     if scribbles:
         known = torch.stack([initialize.known_segments(x, items[0].counts[0]) for x in scribbles])
     return Problem(
-        quadratics_of(features.flatten(2)),
+        augmented(features.flatten(2)),
         weight=None if items[0].picture.valid is None else weight.flatten(2),
         neighbourhood=neighbourhood,
         known=known,
-        floor=model.floor,
+        floor=model.ridge,
         frozen=not model.refit,
     )
 

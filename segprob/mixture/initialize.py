@@ -16,6 +16,7 @@ from segprob.types import UNMARKED
 KMEANS_SAMPLE = 2000
 KMEANS_STEPS = 8
 MOST_DEVIATIONS = 6.0
+DEVIATION_WEIGHT = 4.0
 
 
 def generator_for(*keys: int) -> torch.Generator:
@@ -31,7 +32,9 @@ def stratified_sites(size: tuple[int, ...], stride: int, seed: int) -> Tensor:
     return rows * size[1] + (columns + stride * torch.arange(shape[1])).clamp_max(size[1] - 1)
 
 
-def clustering_space(item: Prepared, features: Tensor, weight: Tensor, sigma: float | None) -> Tensor:
+def clustering_space(
+    item: Prepared, features: Tensor, weight: Tensor, sigma: float | None
+) -> Tensor:
     """(N, D') points for k-means from (D, h, w) features, in the features' own metric.
 
     With the spatial prior, segments are patches and may differ in spread alone, so the points
@@ -48,9 +51,6 @@ def clustering_space(item: Prepared, features: Tensor, weight: Tensor, sigma: fl
     mean = local.average((points * weight.flatten())[None])[0]
     deviation = local.average(((points - mean).abs() * weight.flatten())[None])[0]
     return torch.cat([scale * mean, DEVIATION_WEIGHT * scale * deviation]).T
-
-
-DEVIATION_WEIGHT = 1.0
 
 
 def kmeans_memberships(
@@ -81,7 +81,9 @@ def scribbled_memberships(points: Tensor, weight: Tensor, known: Tensor, seed: i
     if marked.all():
         return memberships
     clusters = kmeans_memberships(points, weight, [len(known)], 1, seed) * weight
-    means, taken = (x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, known[marked]))
+    means, taken = (
+        x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, known[marked])
+    )
     distance = torch.cdist(means, taken).amin(1)
     memberships[~marked] = clusters[distance.argsort(descending=True)[: int((~marked).sum())]]
     return memberships

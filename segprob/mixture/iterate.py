@@ -107,7 +107,10 @@ def _summaries(state: MixtureState) -> list[Tensor]:
     assert state.log_likelihood is not None and state.shares is not None
     dof = state.components.dof
     dof = torch.full_like(state.shares, torch.inf) if dof is None else dof
-    parts = state.log_likelihood.split(1, 1), *(x.split(state.sizes, 1) for x in (state.shares, dof))
+    parts = (
+        state.log_likelihood.split(1, 1),
+        *(x.split(state.sizes, 1) for x in (state.shares, dof)),
+    )
     return [torch.cat(row, 1) for row in zip(*parts, strict=True)]
 
 
@@ -116,7 +119,9 @@ def _keep(
 ) -> tuple[Problem, MixtureState]:
     """The batch without the images and the fits that have all converged."""
     sizes, mixing = state.sizes, tuple(state.mixing[column] for column in columns)
-    components = state.components.map(lambda x: torch.cat([x.split(sizes, 1)[c] for c in columns], 1))
+    components = state.components.map(
+        lambda x: torch.cat([x.split(sizes, 1)[c] for c in columns], 1)
+    )
     if len(rows) < len(components.mean):
         images = torch.tensor(rows, device=components.mean.device)
         problem, components = problem.select(images), components.map(lambda x: x[images])

@@ -27,7 +27,9 @@ class Prepared:
     def batch_key(self) -> tuple:
         """Pictures can share a batch when this is equal."""
         picture = self.picture
-        given = (x is None for x in (picture.scribbles, picture.prior, picture.start, picture.valid))
+        given = (
+            x is None for x in (picture.scribbles, picture.prior, picture.start, picture.valid)
+        )
         return self.features.shape, self.counts, *given
 
 

@@ -26,7 +26,8 @@ def gaussian_kernel(sigma: float, size: tuple[int, ...], like: Tensor) -> tuple[
     """The column and the row whose product is a Gaussian, cut at 3σ or at the image's size."""
     reaches = (min(math.ceil(3 * sigma), side - 1) for side in size)
     column, row = (
-        torch.exp(-0.5 * (torch.arange(-reach, reach + 1).to(like) / sigma) ** 2) for reach in reaches
+        torch.exp(-0.5 * (torch.arange(-reach, reach + 1).to(like) / sigma) ** 2)
+        for reach in reaches
     )
     return column[:, None], row[None]
 

@@ -20,7 +20,7 @@ def to_segmentation(model: StudentMixture, item: Prepared, fits: Sequence[Fit]) 
         max((fit for fit in fits if len(fit.probs) == count), key=lambda fit: fit.log_likelihood)
         for count in item.counts
     ]
-    merits = merit(best, item, model.spatial_prior) if len(best) > 1 else [0.0]
+    merits = [merit(model, item.picture, fit) for fit in best] if len(best) > 1 else [0.0]
     chosen = int(np.argmax(merits))
     results = [_describe(model, item, fit, index == chosen) for index, fit in enumerate(best)]
     return replace(results.pop(chosen), alternatives=tuple(results))

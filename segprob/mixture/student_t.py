@@ -58,10 +58,14 @@ def log_normaliser(components: Components) -> Tensor:
     log_volume = components.scale_tril.diagonal(dim1=-2, dim2=-1).log().sum(-1)
     if dof is None:
         return -half * math.log(2 * math.pi) - log_volume
-    return (dof / 2 + half).lgamma() - (dof / 2).lgamma() - half * (dof * math.pi).log() - log_volume
+    return (
+        (dof / 2 + half).lgamma() - (dof / 2).lgamma() - half * (dof * math.pi).log() - log_volume
+    )
 
 
-def update_moments(moments: Tensor, count: Tensor, floor: float, eps: float) -> tuple[Tensor, Tensor]:
+def update_moments(
+    moments: Tensor, count: Tensor, floor: float, eps: float
+) -> tuple[Tensor, Tensor]:
     """μ and Σ (Eqs. 6 and 7) from ``moments`` Σ τ ω x̃ x̃ᵀ and ``count`` Σ τ.
 
     Σ gains a ridge, since flat regions are normal in images: ``floor``, plus what sums of
@@ -85,7 +89,9 @@ def factorise(scale: Tensor, floor: float) -> Tensor:
     return torch.where(failed[..., None, None] > 0, torch.diag_embed(diagonal), tril)
 
 
-def dof_target(dof: Tensor, dimensions: int, mean_log_weight: Tensor, mean_weight: Tensor) -> Tensor:
+def dof_target(
+    dof: Tensor, dimensions: int, mean_log_weight: Tensor, mean_weight: Tensor
+) -> Tensor:
     """κ (Eq. 9), from the τ-weighted means of log ω and ω."""
     half = (dof + dimensions) / 2
     return half.log() - half.digamma() - 1 - mean_log_weight + mean_weight

@@ -32,19 +32,25 @@ class StudentMixture(Model):
     scales: Annotated[int, Field(ge=1, le=8)] = 1
     backbone: Folder = None
     variance: Annotated[float, Field(gt=0, le=1)] = 0.999
-    floor: Positive = 1e-4
+    floor: Positive | None = None
     warmup: Annotated[int, Field(ge=0)] = 40
     max_iterations: Count = 100
     tolerance: NonNegative = 1e-3
     restarts: Annotated[int, Field(ge=1, le=32)] = 1
     refit: bool = True
     history: bool = False
+    compile: bool = False
 
     hints = ("scribbles", "prior", "start")
 
     @property
     def raw(self) -> bool:
         return self.features == ("raw",)
+
+    @property
+    def ridge(self) -> float:
+        """The floor on Σ. A high one keeps shading from splitting a photograph's segments."""
+        return self.floor or (1e-4 if self.raw else 0.05)
 
     def memory(self, picture: "Picture") -> int:
         components = sum(self.n_segments or AUTOMATIC_COUNTS) * self.restarts

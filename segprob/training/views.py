@@ -17,7 +17,7 @@ from segprob.data.labels import read_label_maps
 from segprob.data.synthetic import texture_mosaic
 from segprob.features.backbone import pad_to_tiles, tokens
 from segprob.resample import resize, subsample, working_size
-from segprob.types import Sample
+from segprob.types import Picture, Sample
 
 NATIVE_PIXELS = 321 * 481
 # Scale, mirrored, quarter turns, grey. The first view is the image itself.
@@ -59,6 +59,12 @@ def read_example(sample: Sample) -> tuple[Tensor, Tensor]:
     return image, subsample(torch.from_numpy(humans), size)
 
 
+def photograph_of(image: Tensor) -> Picture:
+    """A Picture of (3, H, W) values that lie in [0, 1] already."""
+    pixels = image[:1] if (image == image[0]).all() else image
+    return Picture(pixels, torch.zeros(len(pixels)), torch.ones(len(pixels)))
+
+
 def boundary_target(humans: Tensor) -> Tensor:
     """(2, H, W): the share of annotators whose line passes here, and within 2.5 pixels."""
     target = np.zeros((2, *humans.shape[1:]), np.float32)
@@ -89,12 +95,12 @@ def cache_views(
         return [patch for s in samples[fold::folds] for patch in _textures(*read_example(s))]
 
     for index, sample in enumerate(tqdm(samples, "views", disable=None)):
-        kinds = ["photo"] + ["augmented"] * (len(VIEWS) - 1) + ["mosaic"]
+        kinds = ["photo", "mirrored", *["augmented"] * (len(VIEWS) - 2), "mosaic"]
         own = [
             View(folder / f"{sample.id}-{number}.safetensors", index % folds, kind)
             for number, kind in enumerate(kinds)
         ]
-        if len(textures(index % folds) if not own[-1].path.exists() else "..") < 2:
+        if not own[-1].path.exists() and len(textures(index % folds)) < 2:
             own.pop()
         views += own
         if all(view.path.exists() for view in own):
@@ -152,10 +158,10 @@ def _mosaic(
     textures: Sequence[np.ndarray], random: np.random.Generator
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Mostly grey and levelled, so that texture alone has to tell the cells apart."""
-    count = min(len(textures), random.integers(3, 7))
+    count = min(len(textures), int(random.integers(3, 7)))
     grey, levelled, chosen = random.random() < 0.8, random.random() < 0.6, []
     for index in random.choice(len(textures), count, replace=False):
-        patch = np.rot90(textures[index], random.integers(4))
+        patch = np.rot90(textures[index], int(random.integers(4)))
         patch = patch.mean(2, keepdims=True).repeat(3, 2) if grey else patch
         if levelled:
             patch = 0.5 + (patch - patch.mean()) / patch.std() * random.uniform(0.14, 0.22)

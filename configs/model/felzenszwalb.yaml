@@ -1,0 +1,1 @@
+_target_: segprob.models.baselines.Felzenszwalb

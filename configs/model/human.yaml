@@ -1,0 +1,2 @@
+_target_: segprob.models.baselines.Reference
+source: human

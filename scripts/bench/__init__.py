@@ -1,0 +1,1 @@
+"""Speed benchmarks: ``make bench``, or ``make bench PARTS="em models"`` for some of them."""

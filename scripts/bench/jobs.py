@@ -1,0 +1,86 @@
+"""Whole jobs, through Python and through the shell."""
+
+import os
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from sklearn.mixture import GaussianMixture
+
+import segprob
+from scripts.bench.timing import photographs, seconds, seven_features, shell, val_samples
+
+MIXTURES = ("student", "student_noprior", "gaussian", "gaussian_noprior")
+CHOOSING = ("student", "guided", "layered", "layered_dist", "layered_heur", "layered_guided")
+BASELINES = ("felzenszwalb", "ncut", "meanshift")
+SIZES = ((64, 64), (1024, 768), (6000, 4000))
+FOLDERS = count()
+
+
+def _out(folder: Path) -> str:
+    return f"out={folder}/out{next(FOLDERS)}"
+
+
+def models(folder: Path) -> list[list]:
+    """From file to every map, mean of five 481×321 photographs; the shell also writes them."""
+    paths = photographs(folder)
+    tables = [seven_features(path).reshape(-1, 7).astype(float) for path in paths]
+    fit = GaussianMixture(6, random_state=0).fit_predict
+    yardstick = np.mean([seconds(partial(fit, table), 1, False) for table in tables])
+
+    def segment(batch: list[Path], model: str, settings: dict) -> None:
+        for result in segprob.segment_many(batch, model, **settings):
+            _ = result.labels, result.probs, result.entropy
+
+    rows = [["model", "warm, s", "× yardstick", "shell, cold, s", "peak GiB"]]
+    rows.append(["yardstick: GaussianMixture(6).fit_predict", yardstick, 1.0, None, None])
+    cases = [(m, {"n_segments": 6}) for m in MIXTURES] + [(m, {}) for m in CHOOSING + BASELINES]
+    for model, settings in cases:
+        batch = paths * (8 if torch.cuda.is_available() else 1)
+        segment(paths[:1], model, settings)
+        warm = seconds(partial(segment, batch, model, settings), 1, False) / len(batch)
+        overrides = [f"model.{key}={value}" for key, value in settings.items()]
+        cold = shell("segment", paths[0], f"model={model}", *overrides, _out(folder))
+        rows.append([f"{model}{', K = 6' * bool(settings)}", warm, yardstick / warm, *cold])
+    return rows
+
+
+def sizes(folder: Path) -> list[list]:
+    """``segprob segment`` with K = 6, cold, from a JPEG to the written result."""
+    rows, source = [["pixels", "model", "s", "peak GiB"]], photographs(folder)[1]
+    for size in SIZES:
+        Image.open(source).resize(size, Image.Resampling.BICUBIC).save(path := folder / "sized.jpg")
+        for model in ("student", "guided", "layered"):
+            measured = shell("segment", path, f"model={model}", "model.n_segments=6", _out(folder))
+            rows.append([f"{size[0]}×{size[1]}", model, *measured])
+    return rows
+
+
+def features(folder: Path) -> list[list]:
+    """``student`` on raw 481×321 arrays, warm: the start and 20 full iterations."""
+    rows = [["features", *(f"K = {k}, s" for k in (2, 8, 32))]]
+    for channels in (3, 7, 16, 64):
+        image = segprob.sample_image((321, 481), (5,) * 6, channels).image.astype(np.float32)
+        fit = partial(
+            segprob.segment, image, "student", features="raw", tolerance=0, max_iterations=20
+        )
+        rows.append(
+            [channels, *(seconds(partial(fit, n_segments=k), 1, k == 2) for k in (2, 8, 32))]
+        )
+    return rows
+
+
+def commands(folder: Path) -> list[list]:
+    """Cold commands."""
+    rows = [["command", "s", "peak GiB"], ["--help", *shell("--help")]]
+    rows.append(["a mistyped setting", *shell("segment", "a.jpg", "model.detial=1", status=2)])
+    if samples := val_samples():
+        root, data = samples[0].image.parents[2], f"data.root={os.environ['SEGPROB_DATA']}"
+        hierarchies = shell("score", root / "ucm2/val", root / "groundTruth/val", _out(folder))
+        rows.append(["score: gPb's 100 hierarchies, 99 thresholds", *hierarchies])
+        table = shell("benchmark", "-m", f"model={','.join(MIXTURES)}", data, _out(folder))
+        rows.append(["benchmark: Table 1's four rows on val", *table])
+    return rows

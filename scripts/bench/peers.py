@@ -1,0 +1,95 @@
+"""EM and the boundary matcher, beside the fastest other implementations."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from sklearn.mixture import GaussianMixture
+
+import segprob
+from scripts.bench.timing import per_iteration, photographs, seconds, seven_features, val_samples
+from segprob.data.labels import read_label_maps, read_mat
+from segprob.evaluation.hierarchies import cut_ucm
+from segprob.evaluation.scores import Truth
+from segprob.evaluation.thinning import label_boundaries
+
+COUNTS = range(2, 10)
+GPU_BATCH = 16
+# An iteration reads or writes each component's map about this many times.
+PASSES = 6
+
+
+def _floor(device: str, pixels: int) -> float:
+    """Seconds that the K = 2…9 sweep's memory traffic alone takes on this device."""
+    source = torch.ones(1 << 27, device=device)
+    target = torch.zeros_like(source)
+    per_value = seconds(lambda: target.copy_(source)) / (2 * len(source))
+    return PASSES * sum(COUNTS) * pixels * per_value
+
+
+def em(folder: Path) -> list[list]:
+    """Per iteration: a 481×321 image with 7 features, K = 2…9."""
+    from studenttmixture import EMStudentMixture
+
+    image = seven_features(photographs(folder)[0])
+    points = image.reshape(-1, 7)
+
+    def ours(model: str, device: str, batch: int, iterations: int, **more: bool) -> None:
+        fixed = {"features": "raw", "tolerance": 0, "warmup": 0, "max_iterations": iterations}
+        segprob.segment_many(
+            [image] * batch, model, n_segments=COUNTS, device=device, **fixed, **more
+        )
+
+    def scikit_learn(iterations: int) -> None:
+        for count in COUNTS:
+            options = {"tol": 0, "reg_covar": 1e-4, "init_params": "k-means++", "random_state": 0}
+            GaussianMixture(count, max_iter=iterations, **options).fit(points)
+
+    def student_t(iterations: int) -> None:
+        for count in COUNTS:
+            peer = EMStudentMixture(
+                count, tol=1e-30, max_iter=iterations, fixed_df=False, init_type="k++"
+            )
+            peer.fit(points.astype(float))
+
+    rows = [["fit", "ms", "floor, ms", "peer", "peer, ms", "speed-up"]]
+    peers = {
+        "student": ("studenttmixture", student_t),
+        "gaussian_noprior": ("scikit-learn", scikit_learn),
+    }
+    for model, (name, peer) in peers.items():
+        theirs = per_iteration(peer, 1, 4, repeats=1)
+        for device, batch in [("cpu", 1)] + [("cuda", GPU_BATCH)] * torch.cuda.is_available():
+            for compiled in (False, True)[: 1 + (device == "cuda")]:
+                time = (
+                    per_iteration(partial(ours, model, device, batch, compile=compiled), 8, 48)
+                    / batch
+                )
+                label, floor = (
+                    f"{model}, {device}{', compiled' * compiled}",
+                    _floor(device, len(points)),
+                )
+                rows.append([label, 1e3 * time, 1e3 * floor, name, 1e3 * theirs, theirs / time])
+    return rows
+
+
+def boundaries(folder: Path) -> list[list]:
+    """F_b per partition with all annotators, thinning included: gPb's cuts of 10 val images."""
+    from pyEdgeEval.common.binary_label import evaluate_boundaries_threshold_multiple_gts as peer
+
+    times = []
+    for sample in val_samples()[::10]:
+        truth = Truth(read_label_maps(sample.truths))
+        lines = np.zeros(truth.humans.shape, bool)
+        for line, points in zip(lines, truth.lines, strict=True):
+            line[tuple(points.T)] = True
+        ucm2 = read_mat(sample.image.parents[2] / "ucm2" / "val" / f"{sample.id}.mat")["ucm2"]
+        for level in (0.05, 0.12, 0.3):
+            marked = label_boundaries(cut_ucm(ucm2, level))
+            theirs = seconds(partial(peer, np.array([0.5]), marked.astype(float), lines), 1, False)
+            times.append([seconds(partial(truth.match, marked)), theirs])
+    if not times:
+        return [["skipped"], ["set SEGPROB_DATA to BSDS500 with gPb's ucm2 files"]]
+    ours, theirs = 1e3 * np.mean(times, axis=0)
+    return [["ms", "pyEdgeEval, ms", "speed-up"], [ours, theirs, theirs / ours]]

@@ -1,0 +1,5 @@
+"""``python -m segprob``."""
+
+from segprob.cli.main import script
+
+script()

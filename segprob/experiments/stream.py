@@ -1,0 +1,103 @@
+"""Passing any number of images through a model in constant memory."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import torch
+
+from segprob.errors import SetupError
+from segprob.models.base import Model
+from segprob.pipeline import Job, batches, run_batch
+from segprob.runtime import full_precision
+from segprob.segmentation import Segmentation
+
+Item = TypeVar("Item")
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def attempt_each(
+    work: Callable[[Item], Any], items: Iterable[Item], workers: int
+) -> Iterator[tuple[Item, Any]]:
+    """Each item with its result or its exception, in order. Threads run only a little ahead."""
+
+    def attempt(item: Item) -> tuple[Item, Any]:
+        try:
+            return item, work(item)
+        except Exception as error:
+            return item, error
+
+    if not workers:
+        yield from map(attempt, items)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        pending: deque[Future] = deque()
+        for item in items:
+            pending.append(pool.submit(attempt, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def stream(
+    model: Model,
+    items: Iterable[Item],
+    read: Callable[[Item], Job],
+    finish: Callable[[Item, Segmentation], Any],
+    seed: int,
+    device: torch.device,
+    workers: int | None = None,
+) -> Iterator[tuple[Item, Any]]:
+    """Each item with what ``finish`` made of its result, or with the exception that stopped it.
+
+    On a GPU, threads read and finish other images while the device fits a batch.
+    """
+    if workers is None:
+        workers = 0 if device.type == "cpu" else min(8, torch.get_num_threads())
+    unread: deque[tuple[Item, Exception]] = deque()
+
+    def jobs() -> Iterator[tuple[Item, Job]]:
+        for item, job in attempt_each(read, items, workers):
+            if isinstance(job, Exception):
+                unread.append((item, job))
+            else:
+                yield item, job
+
+    def fitted() -> Iterator[tuple[Item, Any]]:
+        for batch in batches(model, jobs(), device):
+            while unread:
+                yield unread.popleft()
+            yield from _fit(model, batch, seed, device)
+        yield from unread
+
+    def finished(pair: tuple[Item, Any]) -> Any:
+        return pair[1] if isinstance(pair[1], Exception) else finish(*pair)
+
+    with full_precision():
+        for (item, _), outcome in attempt_each(finished, fitted(), workers):
+            yield item, outcome
+
+
+def _fit(model: Model, batch: list, seed: int, device: torch.device) -> list[tuple[Any, Any]]:
+    """If a batch fails, its images are tried alone, so that only the culprit is lost."""
+    began = time.perf_counter()
+    try:
+        results = run_batch(model, [job for _, job in batch], seed, device)
+    except SetupError:
+        raise
+    except Exception as error:
+        if len(batch) == 1:
+            return [(batch[0][0], error)]
+        return [pair for one in batch for pair in _fit(model, [one], seed, device)]
+    timed = {"seconds": round((time.perf_counter() - began) / len(batch), 4)}
+    return [
+        (item, replace(result, report={**result.report, **timed}))
+        for (item, _), result in zip(batch, results, strict=True)
+    ]

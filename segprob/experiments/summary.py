@@ -1,0 +1,107 @@
+"""A data set's scores: ``summary.json``, ``scores.csv`` and the counts behind them."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from segprob.atomic import staged, write_json, write_text
+from segprob.evaluation import pooling
+from segprob.evaluation.scores import FIELDS, MEASURES, Scores
+from segprob.experiments.records import Record
+from segprob.experiments.tables import to_csv
+
+OUTPUTS = ("summary.json", "scores.csv", "counts.npz")
+CURVES = (*MEASURES, "fb_precision", "fb_recall", "fop_precision", "fop_recall")
+PER_IMAGE = (*CURVES, "reverse_covering", *FIELDS[:4])
+
+
+def tables_of(records: Sequence[Record], view: str = "labels") -> dict[str, np.ndarray]:
+    """(images, scales, FIELDS) for each protocol; ``auto`` has one scale, and NaN without one."""
+    rows = [getattr(record, view) for record in records]
+    blank = np.full(len(FIELDS), np.nan)
+    answers = [
+        blank if r.answer is None else row[r.answer] for r, row in zip(records, rows, strict=True)
+    ]
+    table = pooling.stack_scales(rows)
+    return {"auto": np.stack(answers)[:, None], "ods": table, "ois": table}
+
+
+def _protocols(tables: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    pool = {"auto": pooling.ods, "ods": pooling.ods, "ois": pooling.ois}
+    return {name: pool[name](table) for name, table in tables.items()}
+
+
+def summarise(records: Sequence[Record]) -> dict[str, Any]:
+    tables = tables_of(records)
+    scales = max((record.scales for record in records), key=len)
+    curve, each = pooling.pooled(tables["ods"]), Scores.from_array(tables["ods"])
+    summary: dict[str, Any] = _protocols(tables) | {
+        "regions": _protocols(tables_of(records, "regions")),
+        "ods_scale": {name: float(scales[pooling.best_scale(curve, name)]) for name in MEASURES},
+        "ods_fb_interpolated": pooling.interpolated_best(scales, curve)[3],
+        "ois_mean_of_images": {
+            "fb": each.fb.max(axis=1).mean(),
+            "fop": each.fop.max(axis=1).mean(),
+        },
+        "ap": {
+            "fb": pooling.average_precision(curve.fb_precision, curve.fb_recall),
+            "fop": pooling.average_precision(curve.fop_precision, curve.fop_recall),
+        },
+        "curve": {"scale": scales.tolist()} | {n: getattr(curve, n).tolist() for n in CURVES},
+        "images": len(records),
+    }
+    if np.isnan(curve.fop).all():
+        summary["ap"]["fop"] = None
+    if extras := [record.extras for record in records if record.extras]:
+        pairs, predicted, observed = np.sum([extra["reliability"] for extra in extras], axis=0)
+        summary["uncertainty"] = {
+            name: _mean_of_known([extra[name] for extra in extras])
+            for name in ("brier", "human_brier", "entropy_correlation")
+        } | {
+            "calibration_error": np.abs(predicted - observed).sum() / pairs.sum(),
+            "reliability": {
+                "pairs": pairs.tolist(),
+                "predicted": (predicted / pairs.clip(1)).tolist(),
+                "observed": (observed / pairs.clip(1)).tolist(),
+            },
+        }
+    return _without_nan(summary)
+
+
+def _mean_of_known(values: Sequence[np.ndarray]) -> float | None:
+    known = [float(value) for value in values if not np.isnan(value)]
+    return float(np.mean(known)) if known else None
+
+
+def _without_nan(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nan(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_nan(item) for item in value]
+    return None if value != value else value
+
+
+def write_summary(
+    out: Path, records: Mapping[str, Record], missing: Sequence[str]
+) -> dict[str, Any]:
+    """Write OUTPUTS. ``missing`` names the images that the scores do not cover."""
+    if not records:
+        for name in OUTPUTS:
+            (out / name).unlink(missing_ok=True)
+        return {}
+    rows = []
+    for name, record in records.items():
+        scores = Scores.from_array(record.labels)
+        for index, values in enumerate(zip(*(getattr(scores, n) for n in PER_IMAGE), strict=True)):
+            rows.append([name, record.scales[index], int(index == record.answer), *values])
+    write_text(out / "scores.csv", to_csv(["image", "scale", "auto", *PER_IMAGE], rows))
+    tables = tables_of(list(records.values()))
+    with staged(out / "counts.npz") as draft:
+        np.savez(
+            draft, images=list(records), fields=FIELDS, auto=tables["auto"], scales=tables["ods"]
+        )
+    summary = summarise(list(records.values())) | {"missing": list(missing)}
+    write_json(out / "summary.json", summary)
+    return summary

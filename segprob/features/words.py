@@ -1,0 +1,62 @@
+"""Colour words and textons: each pixel's nearest of 128 prototypes found in its own image."""
+
+import math
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from segprob.features.kmeans import nearest_centre, refine_centres
+from segprob.features.steerable import mirrored
+
+WORDS = 128
+SAMPLE = 6000
+STEPS = 6
+REACH = 12
+CONTRAST = 0.03
+
+
+@lru_cache(maxsize=1)
+def texton_filters() -> Tensor:
+    """(26, 25, 25): at two scales, a Laplacian and six elongated first and second derivatives."""
+    down, across = torch.meshgrid(*[torch.arange(-REACH, REACH + 1.0)] * 2, indexing="ij")
+    filters = []
+    for scale in (1, 2):
+        for angle in (math.pi * turn / 6 for turn in range(6)):
+            normal = (across * math.cos(angle) + down * math.sin(angle)) / scale
+            along = (down * math.cos(angle) - across * math.sin(angle)) / (2 * scale)
+            bell = torch.exp(-(normal**2 + along**2) / 2)
+            filters += [normal * bell, (normal**2 - 1) * bell]
+        radius = (down**2 + across**2) / scale**2
+        filters.append((radius - 2) * torch.exp(-radius / 2))
+    bank = torch.stack(filters)
+    bank = bank - bank.mean((1, 2), keepdim=True)
+    return bank / bank.abs().sum((1, 2), keepdim=True)
+
+
+def texture_responses(lightness: Tensor, stride: int) -> Tensor:
+    """(26, H/stride, W/stride), with each response vector's length compressed (Weber's law)."""
+    rows, columns = (
+        mirrored(n, REACH)[: n + 2 * REACH].to(lightness.device) for n in lightness.shape
+    )
+    padded, bank = lightness[rows][:, columns], texton_filters().to(lightness)
+    responses = torch.nn.functional.conv2d(padded[None, None], bank[:, None], stride=stride)[0]
+    length = responses.square().sum(0).sqrt().clamp_min(1e-9)
+    return responses * (torch.log1p(length / CONTRAST) / length)
+
+
+def word_counts(lab: Tensor, sites: Tensor, weight: Tensor, generator: torch.Generator) -> Tensor:
+    """(S, 2·WORDS) colour and texton counts over (H, W) sites; large images are sampled."""
+    stride = 2 if weight.sum() > 60_000 else 1
+    colour = lab[:, ::stride, ::stride] * lab.new_tensor([0.5, 1, 1])[:, None, None]
+    count = int(sites.max()) + 1
+    sites, weight = sites[::stride, ::stride].flatten(), weight[::stride, ::stride].flatten()
+    valid = weight.nonzero()[:, 0] if weight.any() else weight.argsort()
+    drawn = valid[torch.randint(len(valid), (SAMPLE,), generator=generator).to(valid.device)]
+    histograms = []
+    for maps in (colour, texture_responses(lab[0], stride)):
+        points = maps.flatten(1).T.contiguous()
+        sample = points[drawn]
+        words = nearest_centre(points, refine_centres(sample, sample[:WORDS], STEPS))
+        histograms.append(torch.bincount(sites * WORDS + words, weight, count * WORDS))
+    return torch.cat([histogram.view(count, WORDS) for histogram in histograms], 1)

@@ -1,0 +1,94 @@
+"""A photograph as a few hundred regions, their hierarchy, and which belong together."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy.spatial.distance import pdist
+from torch import nn
+
+from segprob.features.classifier import Classifier
+from segprob.features.color import Lab
+from segprob.features.cues import Cues
+from segprob.features.graph import COLUMNS, MEASUREMENTS, Graph, build_graph
+from segprob.features.hierarchy import Hierarchy, Judge, mean_strength
+from segprob.features.sites import fit_to_picture, flat_sites, renumber, square, watershed_sites
+from segprob.types import UNMARKED, Picture
+
+MOST_REGIONS = 500
+# The classifier is noisy on slivers, where the plain boundary strength is the better guide.
+LEARNED_SHARE = 0.65
+PAIR_INPUTS = len(COLUMNS) + 7
+
+
+class LearnedGuidance(nn.Module):
+    """merge: whether people keep the border between two regions. pairs: whether they join two."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.merge = Classifier(MEASUREMENTS, (32,))
+        self.pairs = Classifier(PAIR_INPUTS, (32,))
+
+    def judge(self, graph: Graph) -> np.ndarray:
+        kept = self.merge(torch.from_numpy(graph.measure())).sigmoid().numpy()
+        return LEARNED_SHARE * kept + (1 - LEARNED_SHARE) * mean_strength(graph)
+
+    def same_segment(self, regions: "Regions") -> np.ndarray:
+        """(S, S) probabilities that an annotator puts two regions in one segment."""
+        return square(self.pairs(torch.from_numpy(regions.pair_table())).sigmoid().numpy())
+
+
+@dataclass(frozen=True)
+class Regions:
+    """sites: (H, W) numbers of the nodes of ``graph`` and the leaves of ``hierarchy``."""
+
+    sites: np.ndarray
+    graph: Graph
+    hierarchy: Hierarchy
+
+    @classmethod
+    def of(
+        cls, basins: np.ndarray, graph: Graph, judge: Judge, most: int = MOST_REGIONS
+    ) -> "Regions":
+        """Build the hierarchy of watershed basins, and drop the detail below ``most`` regions."""
+        groups, hierarchy = Hierarchy.of(graph, judge).coarsened(most)
+        return cls(groups[basins], graph.merged(groups)[0], hierarchy)
+
+    def pair_table(self) -> np.ndarray:
+        """(pairs, PAIR_INPUTS), in the order of ``triu_indices``."""
+        graph, ends = self.graph, np.array(np.triu_indices(len(self.graph.area), 1))
+        means = graph.means
+        gaps = [pdist(means[:, columns]) for columns in COLUMNS.values()]
+        height, plain = (
+            self.hierarchy.ultrametric(),
+            Hierarchy.of(graph, mean_strength).ultrametric(),
+        )
+        busy = (graph.extras[:, 1] / graph.area)[ends]
+        columns = [*gaps, np.log(gaps[0] + 0.01), height, np.log(height + 0.01), plain]
+        columns += [busy.min(axis=0), busy.max(axis=0), np.log(graph.area)[ends].sum(axis=0)]
+        return np.stack(columns, dtype=np.float32).T
+
+
+def find_basins(
+    picture: Picture, cues: Cues, counts: tuple[int, ...] | None = None
+) -> tuple[np.ndarray, Graph]:
+    """The finest sites and their graph; there are enough for ``counts`` segments if need be."""
+    basins = flat_sites(picture, counts)
+    if basins is None:
+        basins = watershed_sites(cues.boundary[0].cpu().numpy(), max(counts or (1,)))
+    basins = fit_to_picture(basins, picture)
+    return basins, build_graph(basins, picture.weight.cpu().numpy(), Lab()(picture), cues)
+
+
+def find_regions(
+    picture: Picture, cues: Cues, judge: Judge, most: int, counts: tuple[int, ...] | None = None
+) -> Regions:
+    """No region holds scribbles of two segments."""
+    basins, graph = find_basins(picture, cues, counts)
+    if picture.scribbles is not None:
+        marks = np.full(len(graph.area), UNMARKED)
+        np.maximum.at(marks, basins, picture.scribbles.cpu().numpy())
+        groups = Hierarchy.of(graph, judge).coarsened(2 * most)[0]
+        groups = renumber(groups * (marks.max() + 2) + marks - UNMARKED)
+        basins, graph, most = groups[basins], graph.merged(groups)[0], len(groups)
+    return Regions.of(basins, graph, judge, most)

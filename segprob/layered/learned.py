@@ -1,0 +1,52 @@
+"""What ``segprob train`` learns for the layered models, one class for each prior."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from segprob.features.classifier import Classifier
+from segprob.layered.likelihood import TERMS
+
+AGREEMENT_INPUTS = 5
+
+
+class Learned(nn.Module):
+    """pitman_yor: α_a and α_b. pseudocounts: ρ for colour and texture. weights: of the TERMS.
+
+    pairs: the prior probability that two sites share a segment. agreement: the same after search.
+    """
+
+    file: ClassVar[str] = "layered"
+    pair_inputs: ClassVar[int] = 11
+    pitman_yor: Tensor
+    pseudocounts: Tensor
+    weights: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("pitman_yor", torch.zeros(2))
+        self.register_buffer("pseudocounts", torch.zeros(2))
+        self.register_buffer("weights", torch.zeros(len(TERMS)))
+        self.pairs = Classifier(self.pair_inputs) if self.pair_inputs else None
+        self.agreement = Classifier(AGREEMENT_INPUTS)
+
+
+class LearnedDistance(Learned):
+    file, pair_inputs = "layered_dist", 3
+
+
+class LearnedHeuristic(Learned):
+    file, pair_inputs = "layered_heur", 0
+
+
+class LearnedGuided(Learned):
+    file, pair_inputs = "layered_guided", 13
+
+
+KINDS: dict[str, type[Learned]] = {
+    "all": Learned,
+    "distance": LearnedDistance,
+    "heuristic": LearnedHeuristic,
+    "guided": LearnedGuided,
+}

@@ -1,0 +1,99 @@
+"""Learning the guided model's merge and pair classifiers from out-of-fold boundaries."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from segprob.checkpoints import load_module, weights_path
+from segprob.features.cues import Cues, extract_cues
+from segprob.features.graph import Graph
+from segprob.features.hierarchy import Judge, mean_strength, merge_rounds
+from segprob.features.network import DeepBoundaryNetwork
+from segprob.features.sites import sum_rows
+from segprob.guided.fit import learned_guidance
+from segprob.guided.layers import guided_scene
+from segprob.guided.regions import LearnedGuidance, Regions, find_basins
+from segprob.layered.scene import Scene
+from segprob.models.layered import LayeredModel
+from segprob.training.boundary import Log
+from segprob.training.classifier import fit_classifier
+from segprob.training.pairs import overlaps, sample_pairs
+from segprob.training.views import View, photograph_of
+from segprob.types import Picture
+
+BORDERS_PER_ROUND = 60
+PAIRS_PER_IMAGE = 3000
+
+
+def held_out_cues(
+    views: Sequence[View], cache: Path, device: torch.device
+) -> Iterator[tuple[Picture, Cues, np.ndarray]]:
+    """Each view's picture, cues from the network that never saw it, and (A, H, W) annotations."""
+    for view in tqdm(views, "out of fold", disable=None):
+        example = view.load()
+        network = load_module(DeepBoundaryNetwork, weights_path(f"fold{view.fold}", cache), device)
+        image = (example["image"] / 255).to(device)
+        tokens = example["tokens"].permute(2, 0, 1)[None].to(image)
+        cues = extract_cues([image], network, tokens=tokens)[0]
+        yield photograph_of(image), cues, example["humans"].numpy().copy()
+
+
+def held_out_scenes(
+    model: LayeredModel, views: Sequence[View], cache: Path, device: torch.device
+) -> Iterator[tuple[Scene, np.ndarray]]:
+    photos, learned = (
+        [view for view in views if view.kind == "photo"],
+        learned_guidance(model.weights),
+    )
+    for picture, cues, humans in held_out_cues(photos, cache, device):
+        yield guided_scene(model, picture, cues, learned, 0), humans
+
+
+def train_guided(
+    views: Sequence[View], cache: Path, effort: float, device: torch.device, log: Log
+) -> LearnedGuidance:
+    """The merge classifier sees the borders that plain merging meets, then those that it does."""
+    chosen = [view for view in views if view.kind != "augmented"]
+    cases = [
+        (*find_basins(p, cues), humans) for p, cues, humans in held_out_cues(chosen, cache, device)
+    ]
+    learned, random = LearnedGuidance().requires_grad_(False), np.random.default_rng(0)
+    steps, rows = max(20, round(1500 * effort)), []
+    for turn, judge in enumerate((mean_strength, learned.judge)):
+        rows += [_borders(judge, random, *case) for case in tqdm(cases, "merges", disable=None)]
+        table, kept, weight = map(np.concatenate, zip(*rows, strict=True))
+        log(
+            "guided/merge loss",
+            fit_classifier(learned.merge, table, kept, weight, steps, 1.0),
+            turn,
+        )
+    tables, targets = [], []
+    for basins, graph, humans in tqdm(cases, "pairs", disable=None):
+        regions = Regions.of(basins, graph, learned.judge)
+        pairs, same = sample_pairs(regions.sites, humans, PAIRS_PER_IMAGE, random, far=0.15)
+        tables.append(regions.pair_table()[pairs])
+        targets.append(same)
+    loss = fit_classifier(
+        learned.pairs, np.concatenate(tables), np.concatenate(targets), None, steps, 0.3
+    )
+    log("guided/pair loss", loss, 0)
+    return learned
+
+
+def _borders(
+    judge: Judge, random: np.random.Generator, basins: np.ndarray, graph: Graph, humans: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """Borders met while merging: measurements, the share of annotators who keep each, weights."""
+    tables, rows = [overlaps(basins, labels) for labels in humans], []
+    for step in merge_rounds(graph, judge):
+        chosen = random.permutation(len(step.scores))[:BORDERS_PER_ROUND]
+        pairs = step.graph.pairs[chosen]
+        sides = np.stack([table.argmax(axis=1)[pairs] for table in tables])
+        kept = (sides[..., 0] != sides[..., 1]).mean(axis=0)
+        weight = np.sqrt(step.graph.area[pairs].min(axis=1), dtype=float)
+        rows.append((step.graph.measure()[chosen], kept, weight))
+        tables = [sum_rows(table, step.groups, step.groups.max() + 1) for table in tables]
+    return tuple(map(np.concatenate, zip(*rows, strict=True)))

@@ -1,0 +1,136 @@
+"""The GPU path. Meta tensors hold no values, so on them any wait for the device is an error."""
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+import segprob
+from segprob.features.color import Raw, Rgb
+from segprob.features.network import DeepBoundaryNetwork
+from segprob.features.steerable import Steerable
+from segprob.layered import ep
+from segprob.layered.covariance import low_rank_loadings
+from segprob.layered.prior import LayerPrior
+from segprob.mixture.em import MixtureState, Problem, augmented, components_from, em_step
+from segprob.mixture.prior import Convolution, gaussian_kernel
+from segprob.runtime import full_precision
+from segprob.types import Picture
+
+META = torch.device("meta")
+cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+
+
+class OneDevice(TorchDispatchMode):
+    """Fails when an operation mixes devices, as it would on a GPU."""
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        tensors = [x for x in tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor) and x.ndim]
+        assert len({tensor.device for tensor in tensors}) <= 1, operation
+        return operation(*args, **(kwargs or {}))
+
+
+def mixture_steps(features, spatial, heavy_tailed, step=em_step):
+    weight = torch.ones_like(features[:, :1])
+    prior = (
+        Convolution.over(weight, gaussian_kernel(2.0, features.shape[2:], features))
+        if spatial
+        else None
+    )
+    problem = Problem(augmented(features.flatten(2)), weight.flatten(2), prior)
+    members = torch.cat([features[:, :3], features[:, :2]], 1).flatten(2).sigmoid()
+    mixing = tuple(features.new_full((len(features), k, 1), 1 / k) for k in (2, 3))
+    state = MixtureState(components_from(problem, members, heavy_tailed), mixing)
+    for _ in range(3):
+        state = step(problem, state, True)
+    return state
+
+
+def ep_sweeps(correlation):
+    prior = LayerPrior(low_rank_loadings(correlation, 8), 0.2, 0.7)
+    signs = (correlation[:3] - 0.5).sign()
+    factors, sites = ep.Factors.of(prior), signs.new_zeros(3, 2, len(correlation))
+    for _ in range(10):
+        sites = (step := ep.sweep(factors, signs, sites, 0.6)).sites
+    return step.summary[:, 0]
+
+
+@pytest.mark.parametrize("channels", [3, 20])
+@pytest.mark.parametrize("spatial", [False, True])
+@pytest.mark.parametrize("heavy_tailed", [False, True])
+def test_em_stays_on_the_device_and_never_waits(channels, spatial, heavy_tailed):
+    with OneDevice():
+        state = mixture_steps(torch.empty(2, channels, 12, 16, device=META), spatial, heavy_tailed)
+    assert state.log_likelihood.device == META and state.log_likelihood.shape == (2, 2)
+
+
+def test_projection_and_ep_stay_on_the_device_and_never_wait():
+    with OneDevice():
+        assert ep_sweeps(torch.empty(40, 40, device=META)).device == META
+
+
+def test_features_and_the_network_stay_on_the_device():
+    picture = Picture(torch.empty(3, 56, 56, device=META), torch.zeros(3), torch.ones(3))
+    network = DeepBoundaryNetwork().to(META).eval()
+    with OneDevice():
+        maps = [feature(picture) for feature in (Rgb(), Raw(), Steerable(6, 2))]
+        maps += network(picture.pixels[None], torch.empty(1, 1536, 4, 4, device=META))
+    assert {values.device for values in maps} == {META}
+
+
+def test_an_em_step_traces_as_one_graph():
+    features = torch.randn(1, 3, 12, 16, generator=torch.Generator().manual_seed(0))
+    traced = mixture_steps(
+        features, True, True, torch.compile(em_step, backend="eager", fullgraph=True)
+    )
+    torch.testing.assert_close(traced.mixing, mixture_steps(features, True, True).mixing)
+
+
+def test_a_batch_is_halved_when_memory_runs_out(photo, monkeypatch):
+    many, sizes = segprob.StudentMixture.many, []
+
+    def limited(model, pictures, seed):
+        sizes.append(len(pictures))
+        if len(pictures) > 2:
+            raise torch.OutOfMemoryError
+        return many(model, pictures, seed)
+
+    monkeypatch.setattr(segprob.StudentMixture, "many", limited)
+    results = segprob.segment_many([photo[: 20 + n] for n in range(5)], "student", n_segments=2)
+    assert sizes == [5, 2, 3, 1, 2]
+    assert [result.size[0] for result in results] == [20, 21, 22, 23, 24]
+
+
+@pytest.fixture(params=["ieee", "tf32"])
+def tf32(request, monkeypatch):
+    for switch in (torch.backends.cuda.matmul, torch.backends.cudnn.conv):
+        monkeypatch.setattr(switch, "fp32_precision", request.param)
+
+
+@cuda
+def test_em_and_ep_on_cuda_match_the_cpu_in_float64(tf32):
+    features = torch.randn(2, 7, 64, 80, generator=torch.Generator().manual_seed(0)).double()
+    correlation = torch.exp(
+        -((torch.arange(60.0)[:, None] - torch.arange(60.0)) ** 2) / 200
+    ).double()
+    with full_precision():
+        found = (
+            mixture_steps(features.float().cuda(), True, True).mixing[1],
+            ep_sweeps(correlation.float().cuda()),
+        )
+    expected = mixture_steps(features, True, True).mixing[1], ep_sweeps(correlation)
+    for ours, exact, tolerance in zip(found, expected, (1e-4, 0.02), strict=True):
+        np.testing.assert_allclose(ours.cpu(), exact, atol=tolerance)
+
+
+@cuda
+@pytest.mark.parametrize(
+    "model", ["student", "gaussian_noprior", "guided", "layered", "layered_guided"]
+)
+def test_each_model_on_cuda_matches_the_cpu(cells, tf32, model):
+    image = cells((240, 320), 4, 0)[0]
+    ours, expected = (
+        segprob.segment(image, model, n_segments=4, device=d) for d in ("cuda", "cpu")
+    )
+    assert segprob.evaluate(ours, expected.labels).ari > 0.98

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+import torch
+
+import segprob
+from segprob.checkpoints import load_tensors
+from segprob.data.datasets import list_samples
+from segprob.features.network import BoundaryNetwork
+from segprob.runtime import CPU
+from segprob.training import boundary, views
+from segprob.training.layered import fit_pitman_yor
+
+
+@pytest.fixture(autouse=True)
+def few_views(monkeypatch):
+    monkeypatch.setattr(views, "VIEWS", views.VIEWS[:2])
+    monkeypatch.setattr(boundary, "BATCH", 2)
+
+
+def test_pitman_yor_parameters_are_recovered_from_the_restaurant_process():
+    random, partitions = np.random.default_rng(0), []
+    for _ in range(100):
+        sizes = np.array([1.0])
+        for count in range(1, 150):
+            table = random.choice(
+                len(sizes) + 1, p=np.r_[sizes - 0.25, 1.5 + 0.25 * len(sizes)] / (count + 1.5)
+            )
+            sizes = np.r_[sizes, 0] if table == len(sizes) else sizes
+            sizes[table] += 1
+        partitions.append(np.repeat(np.arange(len(sizes)), sizes.astype(int)))
+    assert fit_pitman_yor(partitions) == pytest.approx([0.25, 1.5], rel=0.2)
+
+
+def test_interrupted_training_resumes_to_the_same_weights(make_dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(boundary, "CHECKPOINT_STEPS", 4)
+    samples = list_samples(make_dataset(tmp_path / "data", 2, (168, 182)), "val")
+    cached, losses = views.cache_views(samples, tmp_path / "views", 2, None, False, CPU), []
+
+    def interrupt(name, value, step):
+        if step == 10:
+            raise KeyboardInterrupt
+
+    def train(name, log):
+        boundary.train_network(BoundaryNetwork, cached, 12, tmp_path / name, CPU, log)
+        return load_tensors(tmp_path / name)
+
+    with pytest.raises(KeyboardInterrupt):
+        train("stopped.safetensors", interrupt)
+    whole = train("whole.safetensors", lambda name, value, step: losses.append(value))
+    torch.testing.assert_close(train("stopped.safetensors", lambda *_: None), whole)
+    assert losses[2] < losses[0]
+
+
+@pytest.mark.parametrize(
+    ("trained", "used"),
+    [("layered", ["layered"]), ("layered_guided", ["layered_guided", "guided"])],
+)
+def test_train_writes_weights_that_the_models_use(
+    cli, make_dataset, cells, tmp_path, trained, used
+):
+    root = make_dataset(tmp_path / "data", 2, (168, 182), "train")
+    words = (
+        "train",
+        f"model={trained}",
+        "model.proposals=10",
+        "model.superpixels=60",
+        f"data.root={root}",
+        "out=out",
+    )
+    assert cli(*words, "effort=0.001")[0] == 0
+    assert list(tmp_path.glob("out/tensorboard/events*"))
+    image, labels = cells((168, 182), 3, 9)
+    for model in used:
+        own, shipped = (
+            segprob.segment(image, model, n_segments=3, weights=w) for w in ("out/weights", None)
+        )
+        assert not np.array_equal(own.probs, shipped.probs)
+        assert segprob.evaluate(own, labels).covering > 0.3
+    status, _, errors = cli(*words, "effort=0.002")
+    assert status == 1 and "other data, effort or seed" in errors
