@@ -9,6 +9,7 @@ scribbles: null      # a number for each known segment and 0 elsewhere,
 prior: null          # (K, H, W) starting probabilities,
 contours: null       # boundary strengths for the layered models,
 start: null          # and an earlier result.npz to begin from
+warm_start: false    # Begin each image from the result of the one before
 alternatives: true   # Store the other scales too
 mat: false           # Also write result.mat
 overwrite: false     # Replace results of other settings in out

@@ -1,10 +1,8 @@
 """The functions that ``import segprob`` offers."""
 
-import operator
 import os
 import warnings
 from collections.abc import Iterable, Iterator
-from itertools import repeat
 from typing import Any
 
 import torch
@@ -13,7 +11,7 @@ from tqdm import tqdm
 from segprob.data.images import naming_source
 from segprob.data.labels import read_label_image, read_label_maps
 from segprob.errors import InputError, SetupError
-from segprob.pipeline import batches, read_job, run_batch
+from segprob.pipeline import HINTS, Job, batches, read_job, run_batch
 from segprob.registry import DEFAULT_MODEL, build_model
 from segprob.runtime import choose_device
 from segprob.segmentation import Segmentation
@@ -59,33 +57,47 @@ def segment_many(
     model: Any = DEFAULT_MODEL,
     *,
     seed: int = 0,
-    mask: Any = None,
     device: str | torch.device | None = None,
     warm_start: bool = False,
     **settings: Any,
 ) -> list[Segmentation]:
     """Segment images of any sizes in batches, each as ``segment`` would, in input order.
 
-    mask: one mask for all, or a list with one (or None) for each image.
+    mask, scribbles, prior, contours, start: one for all, or a list with one for each image.
     warm_start: begin each image from the components of the one before, as for video frames.
+
+    If an image cannot be read, the InputError's ``finished`` holds the results before it.
     """
     if isinstance(images, str | os.PathLike):
         raise InputError(f"segment_many takes a list of images, not the one path {images}")
+    hints = {name: settings.pop(name) for name in HINTS if name in settings}
     model, chosen, seed = build_model(model, **settings), choose_device(device), _seed(seed)
-    listed = isinstance(mask, list | tuple)
-    pairs = zip(images, mask if listed else repeat(mask), strict=listed)
-    shown = tqdm(pairs, total=operator.length_hint(images) or None, delay=2, disable=None)
     results: list[Segmentation] = []
-    if warm_start:
-        for image, own in shown:
-            start = results[-1] if results else None
-            frame = build_model(model, n_segments=None) if start else model
-            results.append(segment(image, frame, seed=seed, mask=own, device=chosen, start=start))
-        return results
-    jobs: Iterator = ((image, read_job(model, image, own)) for image, own in shown)
-    for batch in batches(model, jobs, chosen):
+    unreadable: list[InputError] = []
+
+    def jobs() -> Iterator[tuple[int, Job]]:
+        for index, image in enumerate(tqdm(images, delay=2, disable=None)):
+            try:
+                own = {name: _hint_for(name, hint, index) for name, hint in hints.items()}
+                own |= {"start": results[-1]} if warm_start and results else {}
+                yield index, read_job(model, image, **own)
+            except InputError as error:
+                error.add_note(f"This is image {index}, counting from 0.")
+                unreadable.append(error)
+                return
+
+    for batch in ([pair] for pair in jobs()) if warm_start else batches(model, jobs(), chosen):
         results += map(_announced, run_batch(model, [job for _, job in batch], seed, chosen))
+    if unreadable:
+        unreadable[0].finished = results
+        raise unreadable[0]
     return results
+
+
+def _hint_for(name: str, hint: Any, index: int) -> Any:
+    if isinstance(hint, list | tuple) and index >= len(hint):
+        raise InputError(f"{name}= lists {len(hint)} items; give one for each image")
+    return hint[index] if isinstance(hint, list | tuple) else hint
 
 
 def evaluate(labels: Any, truths: Any, ignore: int | None = None) -> Any:

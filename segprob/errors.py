@@ -1,5 +1,8 @@
 """The errors that users can mend, and the limits that inputs must keep."""
 
+from collections.abc import Sequence
+from typing import Any
+
 MAX_PIXELS = 100_000_000
 MAX_CHANNELS = 512
 MAX_VALUES = 600_000_000
@@ -9,6 +12,8 @@ MAX_PROBABILITIES = 2_000_000_000
 
 class InputError(ValueError):
     """A mistake in a file or a setting. Its message is one line: the cause, then the remedy."""
+
+    finished: Sequence[Any] = ()
 
 
 class SetupError(InputError):

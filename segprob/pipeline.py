@@ -24,6 +24,7 @@ CPU_BATCH_BYTES = 96 << 20
 MOST_BATCH = 64
 MOST_FIT_BYTES = 16 << 30
 READERS = {"scribbles": read_scribbles, "prior": read_prior, "contours": read_contours}
+HINTS = ("mask", *READERS, "start")
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,13 @@ def read_job(model: Model, image: Any, mask: Any = None, **hints: Any) -> Job:
         start = hints.pop("start", None)
         start = start if start is None or isinstance(start, Segmentation) else storage.load(start)
         given: dict[str, Any] = {name: READERS[name](hint, picture) for name, hint in hints.items()}
-        flat, size = is_flat(picture), working_size(picture.size, model.max_pixels)
-        small = replace(picture, flat=flat, **given).at(size, average=not (model.raw or flat))
-        shown = (
-            small
-            if size == picture.size
-            else picture.at(working_size(picture.size, PREVIEW_PIXELS))
-        )
-        small = replace(small, start=start)
+        inside = replace(picture, start=start, **given).cropped()
+        inside = replace(inside, flat=is_flat(inside))
+        size = working_size(inside.size, model.most_pixels)
+        small = inside.at(size, average=not (model.raw or inside.flat))
+        shown = replace(small, start=None)
+        if size != picture.size:
+            shown = picture.at(working_size(picture.size, PREVIEW_PIXELS))
         with naming_source(image):
             _check_fits(model, small)
         valid = None if picture.valid is None else picture.valid.numpy()

@@ -50,3 +50,11 @@ def shrink_marks(marks: Tensor, size: Size, blank: int) -> Tensor:
     cells = rows * size[0] // marks.shape[0] * size[1] + columns * size[1] // marks.shape[1]
     kept = subsample(marks, size).flatten()
     return kept.scatter_reduce(0, cells, marks[rows, columns], "amax").view(size)
+
+
+def bounding_box(valid: np.ndarray | None, size: Size) -> tuple[slice, slice]:
+    """The rows and columns that hold all of an (H, W) mask; without one, the whole image."""
+    if valid is None or not valid.any():
+        return slice(0, size[0]), slice(0, size[1])
+    rows, columns = np.flatnonzero(valid.any(axis=1)), np.flatnonzero(valid.any(axis=0))
+    return slice(int(rows[0]), int(rows[-1]) + 1), slice(int(columns[0]), int(columns[-1]) + 1)

@@ -1,7 +1,7 @@
 """What every model returns."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from segprob.errors import MAX_PROBABILITIES, InputError
-from segprob.resample import Size, nearest_indices, resize
+from segprob.resample import Size, bounding_box, nearest_indices, resize
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,8 +24,8 @@ JITTER = np.array([(0, 0), (-2, -1), (1, -2), (2, 1), (-1, 2), (0, 0)])
 class Segmentation:
     """Segments and their probabilities. Every map is a NumPy array of the input's size.
 
-    A model fills in the compact fields below, on the (h, w) grid at which it worked; the maps
-    are computed from them on first use.
+    A model fills in the compact fields below, on the (h, w) grid at which it worked, which
+    covers the mask's bounding box. The maps are computed from them on first use.
 
     size: the input's (H, W).
     site_probs: (K, h, w), or (K, S) over the sites of ``sites``.
@@ -96,27 +96,41 @@ class Segmentation:
         return total.numpy()
 
     @property
+    def posterior(self) -> np.ndarray:
+        """(K, H, W): a mixture's τ, which weighs each pixel's own features as well as ``probs``."""
+        return replace(self, site_probs=self.parameters.get("posterior", self.site_probs)).probs
+
+    @property
     def history(self) -> np.ndarray:
-        """(T, K, h, w): the maps after each iteration, from a fit with ``history=True``."""
+        """(T, K, H, W): ``probs`` after each iteration, from a fit with ``history=True``."""
         if "history" not in self.parameters:
             raise AttributeError("no history was kept; segment with history=True")
-        maps = self.parameters["history"]
-        return maps if self.sites is None else maps[..., self.sites]
+        self.check_probs_fit(len(self.parameters["history"]))
+        frames = (replace(self, site_probs=x.clip(1e-7)) for x in self.parameters["history"])
+        return np.stack([frame.probs for frame in frames])
 
-    def check_probs_fit(self) -> None:
-        if self.n_segments * self.size[0] * self.size[1] > MAX_PROBABILITIES:
+    def check_probs_fit(self, times: int = 1) -> None:
+        if (maps := times * self.n_segments) * self.size[0] * self.size[1] > MAX_PROBABILITIES:
             raise InputError(
-                f"{self.n_segments} maps of {self.size[0]}×{self.size[1]} pixels are past the "
-                f"limit of {MAX_PROBABILITIES:,} probabilities; ask for fewer segments"
+                f"{maps} maps of {self.size[0]}×{self.size[1]} pixels are past the limit of "
+                f"{MAX_PROBABILITIES:,} probabilities; ask for fewer segments"
             )
 
     def planes(self) -> Iterator[np.ndarray]:
         """``probs`` one (H, W) map at a time, for images too large to hold them all."""
+        rows, columns = self._window
+        size = rows.stop - rows.start, columns.stop - columns.start
         for values in self._normalised:
             plane = values if self.sites is None else values[self.sites]
-            plane = resize(torch.from_numpy(plane)[None], self.size)[0].numpy()
-            uniform = np.float32(1 / self.n_segments)
-            yield plane if self.valid is None else np.where(self.valid, plane, uniform)
+            plane = resize(torch.from_numpy(plane)[None], size)[0].numpy()
+            if self.valid is not None:
+                inside, plane = plane, np.full(self.size, 1 / self.n_segments, np.float32)
+                np.copyto(plane[self._window], inside, where=self.valid[self._window])
+            yield plane
+
+    @cached_property
+    def _window(self) -> tuple[slice, slice]:
+        return bounding_box(self.valid, self.size)
 
     @property
     def _normalised(self) -> np.ndarray:
@@ -158,13 +172,11 @@ class Segmentation:
 
     def _sites_at(self, points: np.ndarray, step: np.ndarray) -> np.ndarray:
         assert self.sites is not None
-        rows, columns = (
-            (nearest_indices(small, full)[along] + shift).clip(0, small - 1)
-            for small, full, along, shift in zip(
-                self.sites.shape, self.size, points.T, step, strict=True
-            )
-        )
-        return self.sites[rows, columns]
+        indices = []
+        for axis, (small, span) in enumerate(zip(self.sites.shape, self._window, strict=True)):
+            cells = nearest_indices(small, span.stop - span.start)
+            indices.append(cells.take(points[:, axis] - span.start, mode="clip") + step[axis])
+        return self.sites.flat[np.ravel_multi_index(indices, self.sites.shape, mode="clip")]
 
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write a ``.npz`` file that ``load`` reads, a ``.mat`` file, or a folder with pictures."""

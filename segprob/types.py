@@ -1,14 +1,15 @@
 """What models take in: a validated image, with whatever the user knows about it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from segprob.errors import InputError
-from segprob.resample import Size, resize, shrink_marks, subsample
+from segprob.resample import Size, bounding_box, resize, shrink_marks, subsample
 
 if TYPE_CHECKING:
     from segprob.segmentation import Segmentation
@@ -79,14 +80,14 @@ class Picture:
 
     def given_segments(self, asked: tuple[int, ...] | None) -> int | None:
         """The number of segments that the hints fix, if they do. Scribbles allow more."""
-        marked = 0 if self.scribbles is None else int(self.scribbles.max()) + 1
-        if self.start is not None or self.prior is not None:
-            count = self.start.n_segments if self.start else len(self.prior)  # type: ignore[arg-type]
-        elif marked:
-            count = max(asked) if asked else marked
-        else:
+        if not self.hinted:
             return None
-        sizes = {count, *(asked or ()), *(() if self.prior is None else (len(self.prior),))}
+        marked = 0 if self.scribbles is None else int(self.scribbles.max()) + 1
+        if self.start is not None and self.start.report.get("scale") in (asked or ()):
+            asked = None
+        sizes = set(asked or ()) | (set() if self.prior is None else {len(self.prior)})
+        sizes |= set() if self.start is None else {self.start.n_segments}
+        count = max(sizes, default=marked)
         if len(sizes) > 1 or marked > count:
             raise InputError(
                 "n_segments, scribbles, prior and start disagree on the number of segments "
@@ -135,10 +136,21 @@ class Picture:
             self, pixels=pixels, valid=valid, scribbles=scribbles, prior=prior, contours=contours
         )
 
+    def cropped(self) -> "Picture":
+        """The part inside the mask's bounding box, so that a small area keeps its detail."""
+        if self.valid is None:
+            return self
+        rows, columns = bounding_box(self.valid.numpy(), self.size)
+        picture = self._map(lambda maps: maps[..., rows, columns].contiguous())
+        return replace(picture, valid=None) if self.valid[rows, columns].all() else picture
+
     def to(self, device: torch.device) -> "Picture":
+        return self._map(lambda maps: maps.to(device))
+
+    def _map(self, change: Callable[[Tensor], Any]) -> "Picture":
         names = ("pixels", "valid", "scribbles", "prior", "contours")
         maps = {name: getattr(self, name) for name in names}
-        return replace(self, **{name: x.to(device) for name, x in maps.items() if x is not None})
+        return replace(self, **{name: change(x) for name, x in maps.items() if x is not None})
 
 
 def _fill_from_nearest(pixels: Tensor, valid: Tensor) -> Tensor:

@@ -198,3 +198,30 @@ def test_loading_never_unpickles(tmp_path):
     for name, message in (("a.npz", "allow_pickle"), ("b.npz", "later release")):
         with pytest.raises(segprob.InputError, match=message):
             segprob.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("model", FAMILIES)
+def test_a_small_masked_area_of_a_large_image_keeps_its_detail(photo, model):
+    margins = (700, 200), (50, 900)
+    mask = np.pad(np.ones((80, 120), bool), margins)
+    within, alone = (
+        segment(np.pad(photo, (*margins, (0, 0))), model, mask=mask),
+        segment(photo, model),
+    )
+    np.testing.assert_array_equal(within.labels[700:780, 50:170], alone.labels)
+    a, b = RANDOM.integers(0, 80, (2, 100, 2))
+    np.testing.assert_allclose(
+        within.same_segment(np.add(a, (700, 50)), np.add(b, (700, 50))), alone.same_segment(a, b)
+    )
+
+
+def test_an_unreadable_image_does_not_lose_those_before_it(photo, tmp_path):
+    with pytest.raises(segprob.InputError, match="absent") as caught:
+        segprob.segment_many([photo, photo[:20], tmp_path / "absent.png"], "student", n_segments=2)
+    assert [result.size for result in caught.value.finished] == [(80, 120), (20, 120)]
+
+
+def test_channels_in_the_wrong_place_are_refused(photo):
+    for image in (photo.transpose(2, 0, 1), torch.tensor(photo)):
+        with pytest.raises(segprob.InputError, match="arrays are"):
+            segment(image, "student")

@@ -52,7 +52,7 @@ def quoted(text: str | None) -> str:
 
 def parse(words: Sequence[str], keys: Sequence[str]) -> Arguments:
     """``keys`` are the command's settings, apart from the model's."""
-    arguments, remaining = Arguments(), iter(words)
+    arguments, remaining, settings = Arguments(), iter(words), []
     for word in remaining:
         key, equals, value = word.partition("=")
         if word == "--":
@@ -68,7 +68,9 @@ def parse(words: Sequence[str], keys: Sequence[str]) -> Arguments:
         elif not equals:
             arguments.paths.append(word)
         else:
-            _add_override(arguments, key, value, keys)
+            settings.append((key, value))
+    for key, value in settings:
+        _add_override(arguments, key, value, keys)
     if arguments.swept and not arguments.multirun:
         key = next(iter(arguments.swept))
         raise InputError(f"{key} has several values; add -m to sweep, or write a list as [a,b]")

@@ -11,7 +11,7 @@ from segprob.types import Sample
 
 TRUTH_SUFFIXES = IMAGE_SUFFIXES | {".mat", ".npz", ".xml", ".seg"}
 NESTINGS = (".", "data", "BSDS500", "BSDS500/data", "BSR/BSDS500/data", "BSDS300")
-TRUTH_FOLDERS = ("groundTruth", "Annotations", "annotations", "human", "labels")
+TRUTH_FOLDERS = ("groundTruth", "Annotations", "annotations", "human/color", "labels")
 
 
 def find_root(root: Path) -> Path:
@@ -58,6 +58,11 @@ def find_truths(folder: Path, names: Collection[str]) -> dict[str, list[Path]]:
         for path in paths:
             unnumbered = re.sub(r"[-_.][A-Za-z]*\d+$", "", stem)
             parent = path.parent.name if path.parent != folder else stem
+            if parent != stem and parent in names and stem in names:
+                raise InputError(
+                    f"{path} could belong to image {parent} or {stem}; "
+                    "give annotators names that no image has"
+                )
             name = next((name for name in (parent, stem, unnumbered) if name in names), stem)
             found.setdefault(name, []).append(path)
     return found

@@ -1,6 +1,7 @@
 """Image files to arrays, at full depth and as a viewer shows them."""
 
 import io
+import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -41,7 +42,7 @@ class Decoded:
 
 
 @contextmanager
-def naming(path: Path | str) -> Iterator[None]:
+def naming(path: os.PathLike | str) -> Iterator[None]:
     """Turn whatever goes wrong with a file into one line that names it."""
     try:
         yield

@@ -1,6 +1,7 @@
 """Finding files in folders and matching them by name."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from segprob.errors import InputError
 
 RESULT_FILE = "result.npz"
+BESIDE_RESULT = {"labels.png", "overlay.png", "entropy.png", "result.mat"}
 
 
 def walk(folder: Path, suffixes: Collection[str], skip: Path | None = None) -> Iterator[Path]:
@@ -20,9 +22,15 @@ def walk(folder: Path, suffixes: Collection[str], skip: Path | None = None) -> I
             continue
         visited.add(resolved)
         children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
-        for name in [RESULT_FILE] if RESULT_FILE in names else sorted(names):
+        ours = BESIDE_RESULT if RESULT_FILE in names else set()
+        for name in sorted(set(names) - ours, key=_numbers_in_order):
             if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
                 yield Path(parent, name)
+
+
+def _numbers_in_order(name: str) -> tuple[str, str]:
+    """A sort key under which frame2 comes before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 def by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, list[Path]]:

@@ -41,6 +41,11 @@ def to_array(source: Any, indices: bool = False) -> Decoded:
             )
         values = values if values.ndim == 3 else values[..., None]
         check_size(*values.shape)
+        if values.shape[2] > 32 and (values.shape[0] in (1, 3, 4) or values.shape[1] in (3, 4)):
+            raise InputError(
+                f"read as {values.shape[:2]} pixels of {values.shape[2]} channels; "
+                "arrays are (height, width, channels) and tensors (channels, height, width)"
+            )
     return Decoded(values, decoded.has_alpha)
 
 

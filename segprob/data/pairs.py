@@ -12,11 +12,12 @@ from segprob.errors import InputError
 
 COORDINATES = ("row1", "col1", "row2", "col2")
 ALIASES = {
-    f"{axis}{end}": f"{name}{number}"
+    spelling: f"{name}{number}"
     for name, axes in (("row", ("row", "y", "r")), ("col", ("col", "column", "x", "c")))
     for axis in axes
     for number, ends in ((1, "1a"), (2, "2b"))
     for end in ends
+    for spelling in (axis + end, end + axis)
 }
 ALIASES |= dict.fromkeys(("same", "response", "judgement", "judgment", "answer"), "same")
 ALIASES |= dict.fromkeys(("image", "stimulus", "file", "filename"), "image")
@@ -39,7 +40,7 @@ def read_judgements(path: Path, origin: int = 0) -> Judgements:
     """The separator is the one under which some line is the header; titles may stand above it."""
     with naming(path):
         try:
-            lines = path.read_text(encoding="utf-8-sig").splitlines()
+            lines = path.read_text(encoding="utf-8-sig").splitlines(keepends=True)
         except UnicodeDecodeError as error:
             raise InputError("not UTF-8 text; save it as CSV UTF-8") from error
         start, separator, header = _find_header(lines)
@@ -47,7 +48,7 @@ def read_judgements(path: Path, origin: int = 0) -> Judgements:
         numbers, images = [], []
         for cells in reader:
             line = start + 1 + reader.line_num
-            if not "".join(cells).strip() or _names(cells) == header or cells[0].startswith("#"):
+            if not "".join(cells).strip() or _names(cells) == header or _is_comment(cells):
                 continue
             if "".join(cells[len(header) :]).strip():
                 raise InputError(f"line {line} has more cells than the header; check the separator")
@@ -61,6 +62,10 @@ def read_judgements(path: Path, origin: int = 0) -> Judgements:
     return Judgements(
         pixels[:, :2], pixels[:, 2:], table[:, 4], np.array(images), table[:, 5].astype(int)
     )
+
+
+def _is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and not "".join(cells[1:]).strip()
 
 
 def _names(cells: list[str]) -> list[str]:

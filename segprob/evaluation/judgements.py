@@ -51,10 +51,10 @@ def score_pairs(
     probability = np.empty(len(judged.same))
     for name in names:
         rows = np.flatnonzero(judged.images == name)
-        with naming(judgements):  # type: ignore[arg-type]
+        with naming(judgements):
             result = _result_for(str(name), known, len(names))
         result = result if isinstance(result, Segmentation) else storage.load(result)
-        with naming(judgements):  # type: ignore[arg-type]
+        with naming(judgements):
             probability[rows] = _answers(result, judged, rows)
     same, safe = judged.same, probability.clip(1e-6, 1 - 1e-6)
     return PairScores(

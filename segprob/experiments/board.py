@@ -80,9 +80,9 @@ class Board:
         for name in ("fb", "fop") if curve["fop"][0] is not None else ("fb",):
             recall, precision = np.array([curve[f"{name}_recall"], curve[f"{name}_precision"]])
             order = np.argsort(-recall)[:: 1 + len(recall) // 128]
-            # The dashboard drops thresholds without predictions, so each point counts as one.
-            hits, none = precision[order], np.zeros(len(order))
-            rest = (1 - hits, none, none, hits, recall[order])
+            # The dashboard drops thresholds without predictions, so each point gets a thousand.
+            hits, none = 1000 * precision[order], np.zeros(len(order))
+            rest = (1000 - hits, none, none, precision[order], recall[order])
             self.writer.add_pr_curve_raw(f"precision-recall/{name}", hits, *rest, 0, len(order))
         metrics = {f"{p}/{n}": summary[p][n] for p in ("auto", "ods", "ois") for n in MEASURES}
         for event in hparams(dict(settings), metrics):

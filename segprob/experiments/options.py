@@ -50,6 +50,7 @@ class SegmentOptions(StreamOptions):
     prior: Folder = None
     contours: Folder = None
     start: Folder = None
+    warm_start: bool = False
     alternatives: bool = True
     mat: bool = False
     overwrite: bool = False

@@ -5,8 +5,9 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,9 @@ from segprob.experiments.board import Board
 from segprob.experiments.options import SegmentOptions
 from segprob.experiments.run import Run, digest, model_digest
 from segprob.experiments.stream import stream
-from segprob.pipeline import Job, read_job
+from segprob.pipeline import HINTS, Job, read_job
 from segprob.segmentation import Segmentation
 
-HINTS = ("mask", "scribbles", "prior", "contours", "start")
 RESERVED_NAMES = ("run.json", "tensorboard", "multirun.yaml")
 HINT_SUFFIXES = IMAGE_SUFFIXES | {".npz", ".mat"}
 
@@ -91,9 +91,10 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
     shown = {name for name, _ in named[: options.log_images]} if options.shard == 0 else set()
 
     def pending() -> Iterator[Task]:
+        previous: dict[str, Path] = {}
         for name, path in named:
             try:
-                hints = given | {key: _match(key, path, folders[key]) for key in folders}
+                hints = given | {key: _match(key, path, folders[key]) for key in folders} | previous
                 with naming(path):
                     if path.is_dir():
                         raise InputError("holds no images; check the folder")
@@ -101,12 +102,15 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
                 report = _finished(run.out / name, fingerprint, options.overwrite)
             except InputError as error:
                 run.fail(name, path, error)
+                progress.update()
             else:
                 if report is None:
                     yield Task(name, path, hints, fingerprint)
-                    continue
-                run.succeed(name, report, path=str(path), resumed=True)
-            progress.update()
+                else:
+                    run.succeed(name, report, path=str(path), resumed=True)
+                    progress.update()
+                if options.warm_start and not run.images[name]["error"]:
+                    previous = {"start": run.out / name / RESULT_FILE}
 
     def read(task: Task) -> Job:
         return read_job(model, task.path, **task.hints)
@@ -122,9 +126,12 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
 
     with run.recorded(), Board(run.out / "tensorboard") as board, progress:
         device = torch.device(run.device)
-        for task, outcome in stream(
-            model, pending(), read, write, options.seed, device, options.workers
-        ):
+        # A warm start needs each result before the next image is even read.
+        groups: Iterable = ([task] for task in pending()) if options.warm_start else [pending()]
+        streams = (
+            stream(model, g, read, write, options.seed, device, options.workers) for g in groups
+        )
+        for task, outcome in chain.from_iterable(streams):
             if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise InputError(f"{run.out}: the disk is full; free space and repeat the command")
             if isinstance(outcome, Exception):

@@ -144,4 +144,6 @@ def compact_sites(lab: np.ndarray, strength: np.ndarray | None, count: int) -> n
     rows, columns = step * np.indices(calmest.shape) + np.divmod(calmest, step)
     seeds = np.zeros(strength.shape, np.int32)
     seeds[rows, columns] = 1 + np.arange(calmest.size).reshape(calmest.shape)
-    return watershed(strength + 1e-3 * ndimage.distance_transform_cdt(seeds == 0), seeds) - 1
+    # Faint ripples are levelled, or the calmest seeds would flood their neighbours' cells.
+    relief = np.maximum(strength, 0.1) + 0.07 / step * ndimage.distance_transform_cdt(seeds == 0)
+    return watershed(relief, seeds) - 1

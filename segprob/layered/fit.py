@@ -12,7 +12,7 @@ from scipy.special import logit, softmax
 from segprob.checkpoints import load_module, weights_path
 from segprob.features.cues import extract_cues
 from segprob.features.network import BoundaryNetwork
-from segprob.features.sites import flat_segments, square
+from segprob.features.sites import flat_segments, square, sum_rows
 from segprob.layered import trees
 from segprob.layered.covariance import low_rank_loadings, to_correlation
 from segprob.layered.learned import KINDS, Learned
@@ -90,13 +90,18 @@ def explore(
     )
 
 
-def memberships(posterior: Posterior, partition: Scored) -> np.ndarray:
-    """(K, S): each site's layer given all the others. Its own layer stays the most probable."""
-    ratings = posterior.ratings(partition) / RATING_TEMPERATURE
-    ratings[np.arange(len(ratings)), partition.labels] += 0.01
-    own = np.take_along_axis(ratings, partition.labels[:, None], axis=1)
-    rivals = np.arange(ratings.shape[1]) != partition.labels[:, None]
-    return softmax(np.where(rivals, np.minimum(ratings, own - 0.01), own), axis=1).T.astype("f4")
+def memberships(posterior: Posterior, partition: Scored, affinity: np.ndarray) -> np.ndarray:
+    """(K, S): how sure each site's layer is. Its own layer stays the most probable.
+
+    Half is the site's conditional given all the others, which sees doubt about a border. Half
+    is the vote of the sites that the prior ties it to, which sees doubt about a whole layer.
+    """
+    own = np.eye(len(partition.layers), dtype=bool)[partition.labels]
+    conditional = softmax(posterior.ratings(partition) / RATING_TEMPERATURE, axis=1)
+    votes = sum_rows(affinity**3, partition.labels, own.shape[1]).T / np.sqrt(own.sum(axis=0))
+    probs = conditional + votes / votes.sum(axis=1, keepdims=True)
+    probs = np.where(own, 1.01 * probs.max(axis=1, keepdims=True), probs)
+    return (probs / probs.sum(axis=1, keepdims=True)).T.astype(np.float32)
 
 
 def agreement_table(
@@ -122,7 +127,7 @@ def fit_scene(model: LayeredModel, picture: Picture, scene: Scene, seed: int) ->
     results = [
         Segmentation(
             picture.size,
-            memberships(posterior, mode),
+            memberships(posterior, mode, affinity),
             scene.sites,
             parameters={"depth_order": np.arange(len(mode.layers))},
             report={"scale": rank, "score": mode.score, "log_prior": mode.log_prior},

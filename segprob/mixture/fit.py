@@ -4,7 +4,6 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import torch
 from torch import Tensor
@@ -16,9 +15,8 @@ from segprob.mixture.em import (
     Problem,
     augmented,
     components_from,
-    em_step,
 )
-from segprob.mixture.iterate import Fit, Step, iterate
+from segprob.mixture.iterate import Fit, iterate
 from segprob.mixture.prepare import Prepared, kernel_factors, prepare
 from segprob.mixture.prior import Convolution
 from segprob.mixture.results import to_segmentation
@@ -48,12 +46,6 @@ def fit_pictures(
     return [results[index] for index in range(len(items))]
 
 
-@cache
-def _compiled_step() -> Step:
-    """torch compiles at most eight shapes of a function, and runs any further ones eagerly."""
-    return torch.compile(em_step, dynamic=False)
-
-
 def _warmup_stride(model: StudentMixture, item: Prepared) -> int:
     """How far apart the warm-up's pixels are; 1 means that there is none."""
     picture = item.picture
@@ -69,10 +61,10 @@ def _fit_batch(
     features = torch.stack([item.features for item in items])
     weight = torch.stack([item.picture.weight for item in items])[:, None]
     problem = _problem(model, items, features, weight, 1)
-    step = _compiled_step() if model.compile else em_step
+    stopping = model.max_iterations, model.tolerance
     if stride == 1:
         state = _start(model, items, problem, features, weight, 1, seed)
-        return iterate(problem, state, model.max_iterations, model.tolerance, model.history, step)
+        return iterate(problem, state, *stopping, model.history, model.compile)
     size = items[0].picture.size
     sites = initialize.stratified_sites(size, stride, seed).to(features.device)
     features, weight = features.flatten(2)[:, :, sites], weight.flatten(2)[:, :, sites]
@@ -91,14 +83,15 @@ def _fit_batch(
         Components.join([[fit.components for fit in fits] for fits in early]),
         tuple(torch.stack([mixing(fit) for fit in column]) for column in zip(*early, strict=True)),
     )
-    late = iterate(problem, state, model.max_iterations, model.tolerance, model.history, step)
-    return [
-        [
-            replace(fit, history=(*(enlarge(maps).half() for maps in before.history), *fit.history))
-            for before, fit in zip(*pair, strict=True)
-        ]
-        for pair in zip(early, late, strict=True)
-    ]
+    late = iterate(problem, state, *stopping, model.history, model.compile)
+
+    def with_warmup(before: Fit, fit: Fit) -> Fit:
+        history = (*(enlarge(maps).half() for maps in before.history), *fit.history)
+        return replace(fit, history=history, trace=torch.cat([before.trace, fit.trace]))
+
+    if not model.history:
+        return late
+    return [list(map(with_warmup, *pair)) for pair in zip(early, late, strict=True)]
 
 
 def _problem(

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from operator import itemgetter
 
 import torch
 from torch import Tensor
@@ -28,6 +30,7 @@ class Fit:
     trace: Tensor
     converged: bool
     history: tuple[Tensor, ...]
+    iterations: int
 
     @property
     def log_likelihood(self) -> float:
@@ -40,25 +43,26 @@ def iterate(
     max_iterations: int,
     tolerance: float,
     history: bool = False,
-    step: Step = em_step,
+    compiled: bool = False,
 ) -> list[list[Fit]]:
     """Fits by image, then in the order of ``state.mixing``.
 
     A fit has converged when its mean log-likelihood has moved by less than ``tolerance`` an
     iteration since the last check, and it is recorded as it stands then, whatever the rest of
-    the batch does. The host looks only every CHECK_EVERY iterations.
+    the batch does. The host looks only every CHECK_EVERY iterations. Finished fits leave the
+    batch, unless the step is ``compiled``, when each new shape would cost a compilation.
     """
     images, fits = list(range(len(state.components.mean))), list(range(len(state.mixing)))
     records = {(image, fit): _Record([], []) for image in images for fit in fits}
     done: dict[tuple[int, int], Fit] = {}
     results = len(images), len(fits)
-    iteration = 0
+    iteration, step = 0, _compiled_step() if compiled else em_step
     while images:
         recent = []
         for _ in range(min(CHECK_EVERY, max_iterations - iteration)):
             iteration += 1
             last = iteration == max_iterations or (tolerance > 0 and iteration % CHECK_EVERY == 0)
-            state = step(problem, state, history or last)
+            state = step(problem, state, compiled or history or last)
             recent.append(_summaries(state))
             for row, image in enumerate(images if history else ()):
                 for column, fit in enumerate(fits):
@@ -77,19 +81,28 @@ def iterate(
                     first, size = sum(state.sizes[:column]), state.sizes[column]
                     own = (slice(row, row + 1), slice(first, first + size))
                     done[image, fit] = Fit(
-                        state.components.map(lambda x, own=own: x[own]),  # type: ignore[misc]
+                        state.components.map(itemgetter(own)),
                         _probs(problem, state, column)[row],
                         state.resp[column][row],
                         trace,
                         converged,
                         tuple(record.history),
+                        iteration,
                     )
         rows = [r for r, image in enumerate(images) if any((image, f) not in done for f in fits)]
         columns = [c for c, fit in enumerate(fits) if any((i, fit) not in done for i in images)]
+        if rows and compiled:
+            continue
         if rows and (len(rows) < len(images) or len(columns) < len(fits)):
             problem, state = _keep(problem, state, rows, columns)
         images, fits = [images[row] for row in rows], [fits[column] for column in columns]
     return [[done[image, fit] for fit in range(results[1])] for image in range(results[0])]
+
+
+@cache
+def _compiled_step() -> Step:
+    """torch compiles at most eight shapes of a function, and runs any further ones eagerly."""
+    return torch.compile(em_step, dynamic=False)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def _describe(model: StudentMixture, item: Prepared, fit: Fit, answer: bool) -> 
         parameters["history"] = maps(torch.stack(fit.history))
     report = {
         "scale": count,
-        "iterations": len(fit.trace),
+        "iterations": fit.iterations,
         "converged": fit.converged,
         "log_likelihood": float(parameters["log_likelihood"][-1]),
         "flat": picture.flat if picture.start is None else picture.start.report.get("flat"),

@@ -1,7 +1,7 @@
 """What every model is: frozen, validated settings that can be called on a picture."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, dataclass_transform
+from typing import TYPE_CHECKING, Annotated, Any, dataclass_transform
 
 import pydantic
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
@@ -51,18 +51,25 @@ def settings(cls: Any) -> Any:
 class Model:
     """A segmenter. Subclasses write ``__call__``, and ``many`` if they can share work.
 
-    max_pixels: larger images are reduced to this many pixels, and results enlarged again.
+    max_pixels: larger images are reduced to this many pixels, and results enlarged again. The
+        default, about 512×512, keeps images near the size at which the models were tuned.
     """
 
-    max_pixels: Annotated[int, Field(ge=64)] = 400_000
+    max_pixels: Annotated[int, Field(ge=64)] | None = None
 
-    # Which of scribbles, prior, contours and start the model can use.
-    hints: ClassVar[tuple[str, ...]] = ()
+    @property
+    def hints(self) -> tuple[str, ...]:
+        """Which of scribbles, prior, contours and start the model can use."""
+        return ()
 
     @property
     def raw(self) -> bool:
         """Whether the channels are data, to be picked and not blended when an image shrinks."""
         return False
+
+    @property
+    def most_pixels(self) -> int:
+        return self.max_pixels or 270_000
 
     def memory(self, picture: "Picture") -> int:
         """Roughly the bytes that one picture takes in a batch."""

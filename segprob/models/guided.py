@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 class GuidedModel(Model):
     """The mixture on learned features and boundaries. docs/settings.md describes the fields."""
 
-    max_pixels: Annotated[int, Field(ge=64)] = 270_000
     n_segments: SegmentCounts | None = None
     detail: Annotated[float, Field(ge=0, le=1)] = 0.5
     superpixels: Annotated[int, Field(ge=2, le=4000)] = 500
@@ -25,7 +24,9 @@ class GuidedModel(Model):
     weights: Folder = None
     backbone: Folder = None
 
-    hints = ("scribbles", "prior")
+    @property
+    def hints(self) -> tuple[str, ...]:
+        return ("scribbles", "prior")
 
     def __call__(self, picture: "Picture", seed: int) -> "Segmentation":
         return self.many([picture], seed)[0]

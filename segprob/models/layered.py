@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 class LayeredModel(Model):
     """Occluding layers, scored by EP and found by search. docs/settings.md describes the fields."""
 
-    max_pixels: Annotated[int, Field(ge=64)] = 270_000
     affinity: Literal["all", "distance", "heuristic", "guided"] = "all"
     n_segments: SegmentCounts | None = None
     superpixels: Annotated[int, Field(ge=2, le=4000)] = 800
@@ -27,7 +26,7 @@ class LayeredModel(Model):
     backbone: Folder = None
 
     @property
-    def hints(self) -> tuple[str, ...]:  # type: ignore[override]
+    def hints(self) -> tuple[str, ...]:
         return () if self.affinity == "distance" else ("contours",)
 
     def __call__(self, picture: "Picture", seed: int) -> "Segmentation":

@@ -41,7 +41,13 @@ class StudentMixture(Model):
     history: bool = False
     compile: bool = False
 
-    hints = ("scribbles", "prior", "start")
+    @property
+    def hints(self) -> tuple[str, ...]:
+        return ("scribbles", "prior", "start")
+
+    @property
+    def most_pixels(self) -> int:
+        return self.max_pixels or (1_100_000 if self.raw else 400_000)
 
     @property
     def raw(self) -> bool:

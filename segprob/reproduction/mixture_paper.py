@@ -48,7 +48,7 @@ def figure_1(bench: Workbench) -> None:
         )
         gaps = np.linalg.norm(truth.mean[:, None] - result.parameters["mean"], axis=2)
         order = linear_sum_assignment(gaps)[1]
-        probs, tau = result.probs[order], result.parameters["posterior"][order]
+        probs, tau = result.probs[order], result.posterior[order]
         support = gaussian_filter(np.ones(result.size), sigma, mode="constant")
         local_mean = gaussian_filter(tau, (0, sigma, sigma), mode="constant") / support
         for name, maps in (("p", probs), ("m", local_mean)):

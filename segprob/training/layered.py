@@ -93,7 +93,7 @@ def train_layered(
         )
         log(f"{learned.file}/pair loss", loss, 0)
     cued = model.affinity in ("all", "guided")
-    tuning = examples[: max(2, round((70 if cued else 140) * effort))]
+    tuning = examples[: max(2, round((70 if cued else 100) * effort))]
     rounds = list(CUED_WEIGHTS if cued else POSTER_WEIGHTS)
     truths = [Truth(list(example.humans)) for example in tuning]
     pools: list[list[np.ndarray]] = [[] for _ in tuning]
@@ -139,7 +139,9 @@ def _search(
         for mode, score in zip(modes, scores, strict=True)
     ]
     rows, same = sample_pairs(scene.sites, example.humans, PAIRS_PER_IMAGE, random)
-    table = agreement_table(scene, affinity, memberships(posterior, ranked[0]), modes[:MODES])
+    table = agreement_table(
+        scene, affinity, memberships(posterior, ranked[0], affinity), modes[:MODES]
+    )
     return np.array(candidates), table[rows], same
 
 

@@ -152,3 +152,14 @@ def test_help_and_argument_errors_do_not_import_torch(tmp_path):
     )
     assert finished.returncode == 0 and "GuidedModel" in finished.stdout
     assert not list(tmp_path.iterdir())
+
+
+def test_frames_start_from_each_other_in_numerical_order(cli, photo, tmp_path):
+    (tmp_path / "in").mkdir()
+    frames = [np.roll(photo, 3 * step, axis=1) for step in range(3)]
+    for number, frame in zip((2, 9, 10), frames, strict=True):
+        Image.fromarray(frame).save(tmp_path / f"in/frame{number}.png")
+    for _ in range(2):
+        assert cli("segment", "in", "model=student", "warm_start=true", "out=out")[0] == 0
+    expected = segprob.segment_many(frames, "student", warm_start=True)[2]
+    np.testing.assert_array_equal(segprob.load(tmp_path / "out/frame10").probs, expected.probs)

@@ -47,7 +47,7 @@ def test_converged_fits_leave_the_batch(photo, cells, monkeypatch):
         shapes.append(tuple(state.components.mean.shape[:2]))
         return em_step(problem, state, keep)
 
-    monkeypatch.setattr("segprob.mixture.fit.em_step", counted)
+    monkeypatch.setattr("segprob.mixture.iterate.em_step", counted)
     segprob.segment_many(
         [photo, cells((80, 120), 3, 0)[0]], "student", features="raw", n_segments=[3, 8]
     )
