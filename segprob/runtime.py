@@ -1,7 +1,9 @@
 """Choosing a device, and computing on it without disturbing the caller's torch settings."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from threading import Lock
+from typing import Any
 
 import torch
 
@@ -27,25 +29,46 @@ def choose_device(device: str | torch.device | None) -> torch.device:
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Plain float32 without gradients, whatever TF32, autocast or default dtype the caller set.
+    """Plain float32 without gradients, whatever TF32, autocast or defaults the caller set.
 
     Mahalanobis distances and the prior's variance are differences of large terms, which TF32's
     ten bits cannot hold.
     """
-    backends = torch.backends
-    switches = (backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul)  # type: ignore[attr-defined]
-    before, dtype = [switch.fp32_precision for switch in switches], torch.get_default_dtype()
-    try:
-        for switch in switches:
-            switch.fp32_precision = "ieee"
-        torch.set_default_dtype(torch.float32)
-        with (
-            torch.no_grad(),
-            torch.autocast("cpu", enabled=False),
-            torch.autocast("cuda", enabled=False),
-        ):
-            yield
-    finally:
+    with (
+        _plain_globals,
+        nullcontext() if torch.get_default_device() == CPU else CPU,
+        torch.no_grad(),
+        torch.autocast("cpu", enabled=False),
+        torch.autocast("cuda", enabled=False),
+    ):
+        yield
+
+
+class _PlainGlobals:
+    """These settings belong to the process: the first thread in saves them, the last restores."""
+
+    def __init__(self) -> None:
+        backends: Any = torch.backends
+        self.switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
+        self.lock, self.users = Lock(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.users:
+                self.saved = torch.get_default_dtype(), [s.fp32_precision for s in self.switches]
+                self._set(torch.float32, ["ieee"] * len(self.switches))
+            self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.users -= 1
+            if not self.users:
+                self._set(*self.saved)
+
+    def _set(self, dtype: torch.dtype, precisions: list[str]) -> None:
         torch.set_default_dtype(dtype)
-        for switch, value in zip(switches, before, strict=True):
-            switch.fp32_precision = value
+        for switch, precision in zip(self.switches, precisions, strict=True):
+            switch.fp32_precision = precision
+
+
+_plain_globals = _PlainGlobals()

@@ -1,5 +1,6 @@
 """EM and the boundary matcher, beside the fastest other implementations."""
 
+from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 
@@ -51,7 +52,8 @@ def em(folder: Path) -> list[list]:
             peer = EMStudentMixture(
                 count, tol=1e-30, max_iter=iterations, fixed_df=False, init_type="k++"
             )
-            peer.fit(points.astype(float))
+            with redirect_stdout(None):
+                peer.fit(points.astype(float))
 
     rows = [["fit", "ms", "floor, ms", "peer", "peer, ms", "speed-up"]]
     peers = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from os.path import lexists
+from os.path import expanduser, lexists
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -84,7 +84,7 @@ def _add_override(arguments: Arguments, written: str, value: str, keys: Sequence
         raise unknown("setting", key, keys)
     if key in PATH_KEYS and not (key == "model.kernel" and value.startswith("[")):
         unquoted = value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
-        arguments.literals[key] = None if value in ("null", "") else unquoted
+        arguments.literals[key] = None if value in ("null", "") else expanduser(unquoted)
         return
     try:
         override = OverridesParser.create().parse_override(f"{key}={value}")

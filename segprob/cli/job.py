@@ -29,11 +29,13 @@ class Invocation:
     arguments: Arguments
     out: Path
     id: str
+    folder: Path = field(default_factory=Path.cwd)
     failures: list[str] = field(default_factory=list)
 
 
 def run_job(invocation: Invocation, config: DictConfig) -> None:
     """A sweep reports a failed job only at its end, so the job says what went wrong itself."""
+    os.chdir(invocation.folder)  # A launcher's worker may have been started somewhere else.
     try:
         failure = _run(invocation, config)
     except (InputError, OSError, MemoryError) as error:

@@ -110,7 +110,7 @@ def _invocation(name: str, words: Sequence[str]) -> "Invocation":
     fresh = config["out"] or f"outputs/{name}-{time.strftime('%Y%m%d-%H%M%S')}-{token}"
     if "store" in keys and not arguments.literals.get("out"):
         arguments.literals.setdefault("store", "outputs/benchmark")
-    out = Path(arguments.literals.get("out") or fresh).expanduser()
+    out = Path(arguments.literals.get("out") or fresh)
     arguments.literals["out"] = str(out)
     return Invocation(name, arguments, out, token)
 

@@ -112,8 +112,11 @@ def read_picture(source: Any, mask: Any = None, raw: bool = False) -> Picture:
 def _stretch(values: np.ndarray, valid: np.ndarray | None, raw: bool) -> Picture:
     pixels = np.empty((values.shape[2], *values.shape[:2]), np.float32)
     low, span = np.empty((2, len(pixels)))
+    steps = None if raw else _integer_steps(values, valid)
     for index in range(len(pixels)):
         channel = np.array(values[..., index], np.float64)
+        if steps:
+            channel = np.rint(channel * steps) / steps
         counted = channel if valid is None else channel[valid]
         low[index], span[index] = counted.min(), np.ptp(counted)
         if not np.isfinite(span[index]):
@@ -132,6 +135,24 @@ def _stretch(values: np.ndarray, valid: np.ndarray | None, raw: bool) -> Picture
         white=_white(values.dtype, (low + span).max()),
         valid=None if valid is None else torch.from_numpy(np.ascontiguousarray(valid)),
     )
+
+
+def _integer_steps(values: np.ndarray, valid: np.ndarray | None) -> int | None:
+    """The divisor, such as 255, by which short floats were made from integers, if they were.
+
+    Undoing their rounding gives the integers' own result, bit for bit.
+    """
+    if values.dtype.kind != "f" or values.dtype.itemsize > 4:
+        return None
+    eps = float(np.finfo(values.dtype).eps)
+    rows = values if valid is None else (row[kept] for row, kept in zip(values, valid, strict=True))
+    candidates = [2**bits - 1 for bits in (8, 10, 12, 14, 16) if 2**bits * eps <= 0.25]
+    for row in rows:
+        if not (candidates and np.abs(row).max(initial=0) <= 1):
+            return None
+        exact = row.astype(np.float64)
+        candidates = [n for n in candidates if (abs(np.rint(exact * n) / n - exact) <= eps).all()]
+    return candidates[0] if candidates else None
 
 
 def _white(dtype: np.dtype, highest: float) -> float:

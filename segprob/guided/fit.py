@@ -28,6 +28,7 @@ DEFAULT_HEIGHT = 0.42
 # Given K, a border counts for less once its smaller side is under about this share of the image.
 SMALL_AREA = 0.015
 HINTED_ITERATIONS = 8
+SCRIBBLED_OWN_VOTE = 0.4
 
 
 def deep_cues(pictures: Sequence[Picture], weights: str | None, backbone: str | None) -> list[Cues]:
@@ -128,7 +129,9 @@ def _follow_hints(
         mixing = 0.02 + (torch.from_numpy(same).to(known) * members[:, None]).amax(2)
     if picture.prior is not None:
         members = mixing = pooled(picture.prior) + 1e-6
-    prior = Affinity.of(mixture.kernel, mixture.area)
+    # A scribbled class may recur as small, separate objects, outvoted by their surroundings.
+    vote = mixture.area / (mixture.area @ mixture.kernel).sqrt()
+    prior = Affinity.of(mixture.kernel, vote, own=0.0 if known is None else SCRIBBLED_OWN_VOTE)
     return mixture.run(members, mixing, prior, HINTED_ITERATIONS, known)
 
 

@@ -33,7 +33,7 @@ class Affinity:
     self_overlap: Tensor
 
     @classmethod
-    def of(cls, kernel: Tensor, vote: Tensor, own: float = 0.0) -> "Affinity":
+    def of(cls, kernel: Tensor, vote: Tensor, own: float) -> "Affinity":
         """vote: (S,), each region's weight among its neighbours. own: the weight of itself."""
         weighted = vote[:, None] * kernel
         matrix = weighted.mul_((1 - own) / weighted.sum(0))

@@ -33,14 +33,27 @@ def gaussian_kernel(sigma: float, size: tuple[int, ...], like: Tensor) -> tuple[
 
 
 def convolve(maps: Tensor, factors: tuple[Tensor, ...]) -> Tensor:
-    """Convolve each of (B, C, H, W) maps with every odd-sized factor, padding with zeros."""
-    channels = maps.shape[1]
+    """Convolve (B, C, H, W) maps with one odd-sized kernel, or with a column and then a row."""
+    if len(factors) == 2:
+        return _down_columns(_down_columns(maps, factors[0]).mT, factors[1]).mT.contiguous()
+    (kernel,), channels = factors, maps.shape[1]
+    padding = kernel.shape[0] // 2, kernel.shape[1] // 2
+    weights = kernel.flip(0, 1).repeat(channels, 1, 1, 1)
     maps = maps.contiguous(memory_format=torch.channels_last)
-    for factor in factors:
-        kernel = factor.flip(0, 1).repeat(channels, 1, 1, 1)
-        padding = factor.shape[0] // 2, factor.shape[1] // 2
-        maps = functional.conv2d(maps, kernel, padding=padding, groups=channels)
-    return maps
+    return functional.conv2d(maps, weights, padding=padding, groups=channels).contiguous()
+
+
+def _down_columns(maps: Tensor, taps: Tensor) -> Tensor:
+    """conv2d vectorises across channels, so each column is handed to it as one.
+
+    That needs no copy of contiguous maps, and fills the vector lanes however small K is.
+    """
+    columns = maps.contiguous().flatten(0, 1)[None].permute(0, 3, 1, 2)
+    weights = taps.flatten().flip(0).repeat(maps.shape[3], 1, 1, 1)
+    blurred = functional.conv2d(
+        columns, weights, padding=(0, taps.numel() // 2), groups=len(weights)
+    )
+    return blurred.permute(0, 2, 3, 1).reshape(maps.shape)
 
 
 @dataclass(frozen=True)
@@ -61,7 +74,7 @@ class Convolution:
 
     def average(self, maps: Tensor) -> Tensor:
         blurred = convolve(maps.unflatten(2, self.size), self.factors)
-        return blurred.contiguous().flatten(2).mul_(self.reciprocal)
+        return blurred.flatten(2).mul_(self.reciprocal)
 
     def select(self, images: Tensor) -> Self:
         return replace(
@@ -76,13 +89,23 @@ def local_moments(
 
     G is linear, so Σ_k G∗τ_k² is a single average. present: (B, 1, N), 0 where masked.
     """
-    maps = torch.cat([resp, resp.square().sum(1, keepdim=True)], 1)
-    averages = neighbourhood.average(maps if present is None else maps.mul_(present))
-    local_mean, mean_square = averages[:, :-1], averages[:, -1:]
-    spread = (mean_square - local_mean.square().sum(1, keepdim=True)).clamp_min_(0)
+    resp = resp if present is None else resp * present
+    local_mean, mean_square = neighbourhood.average(resp), neighbourhood.average(_square_sum(resp))
+    spread = mean_square.sub_(_square_sum(local_mean)).clamp_min_(0)
     return local_mean, spread / (resp.shape[1] * (1 - neighbourhood.self_overlap)).clamp_min_(1e-3)
 
 
+def _square_sum(maps: Tensor) -> Tensor:
+    """Σ_k of (B, K, N) squares, without a temporary as large as the maps."""
+    total = torch.zeros_like(maps[:, :1])
+    for row in maps.split(1, 1):
+        total.addcmul_(row, row)
+    return total
+
+
 def update_mixing(resp: Tensor, local_mean: Tensor, local_var: Tensor) -> Tensor:
-    """p = (s² τ + m) / (s² + 1): each pixel and its neighbours, by reliability (Eq. 11)."""
-    return torch.lerp(local_mean, resp, local_var / (local_var + 1))
+    """p = (s² τ + m) / (s² + 1): each pixel and its neighbours, by reliability (Eq. 11).
+
+    It is written over ``local_mean``.
+    """
+    return local_mean.lerp_(resp, local_var / (local_var + 1))

@@ -62,6 +62,8 @@ FORMS = {
 
 @pytest.mark.parametrize("form", FORMS)
 def test_storage_never_changes_the_answer(photo, tmp_path, form):
+    # The layered search would turn even a last-bit difference into another partition.
+    assert_reads_as(FORMS[form](photo, tmp_path), photo, tolerance=0)
     stored = FORMS[form](photo, tmp_path)
     expected = segprob.segment(photo, "student", n_segments=3, max_iterations=8).labels
     np.testing.assert_array_equal(

@@ -85,3 +85,14 @@ def test_a_warm_start_keeps_the_numbering_across_frames(photo):
 def test_unusable_hints_are_refused(photo, model, hint, message):
     with pytest.raises(segprob.InputError, match=message):
         segprob.segment(photo, model, **hint)
+
+
+@pytest.mark.parametrize("model", ["student", "guided"])
+def test_scribbles_on_two_cells_find_the_others(model):
+    rows, columns = np.indices((240, 300))
+    cells = np.hypot(rows % 60 - 30, columns % 60 - 30) < 10
+    image = np.random.default_rng(0).poisson(300 + 500 * cells).astype(np.uint16)
+    marks = np.zeros(cells.shape, int)
+    marks[60, 20:280], marks[30, 26:34], marks[150, 206:214] = 1, 2, 2
+    found = segprob.segment(image, model, scribbles=marks).labels == 1
+    assert (found & cells).sum() / (found | cells).sum() > 0.8
