@@ -47,8 +47,9 @@ def benchmark(model: Any, options: BenchmarkOptions, run: Run) -> dict[str, Any]
     )
     store = Path(options.store or run.out / "store") / key
     own = samples[options.shard :: options.shards]
+    run.cumulative = options.shards > 1
     with run.recorded(*OUTPUTS):
-        _clear_events(run, keep=f".{key}")
+        clear_stale(run, key)
         paths = dict(
             attempt_each(lambda s: _record_path(store, s, model, options.data), samples, 0)
         )
@@ -60,7 +61,7 @@ def benchmark(model: Any, options: BenchmarkOptions, run: Run) -> dict[str, Any]
                 run.succeed(sample.id, record.report, resumed=True)
             else:
                 pending.append(sample)
-        with Board(run.out / "tensorboard", f".{key}") as board:
+        with Board(run.out / "tensorboard", f".key-{key}") as board:
             outcomes = _records(
                 model, pending, set(samples[: options.log_images]), options, run, board
             )
@@ -81,20 +82,26 @@ def benchmark(model: Any, options: BenchmarkOptions, run: Run) -> dict[str, Any]
 def report(run: Run, records: dict[str, Record], missing: list[str]) -> dict[str, Any]:
     """Write the summary's files and events in place of any earlier ones."""
     result = summary.write_summary(run.out, records, missing)
-    for stale in (run.out / "tensorboard").glob(f"events.out.*{SUMMARY_EVENTS}"):
-        stale.unlink()
+    _drop_events(run, SUMMARY_EVENTS)
     if records:
         with Board(run.out / "tensorboard", SUMMARY_EVENTS) as board:
             board.log_summary(records, result, run.labels or {"job": run.out.name})
     return result
 
 
-def _clear_events(run: Run, keep: str) -> None:
-    """Pictures from other settings go, as their summary does."""
+def clear_stale(run: Run, key: str = "") -> None:
+    """Drop the last summary and other settings' pictures, which would outlive a failed run."""
     with run.lock():
-        for path in (run.out / "tensorboard").glob("events.out.*." + "[0-9a-f]" * (len(keep) - 1)):
-            if path.suffix != keep:
-                path.unlink()
+        for name in OUTPUTS:
+            (run.out / name).unlink(missing_ok=True)
+        _drop_events(run, SUMMARY_EVENTS)
+        _drop_events(run, ".key-*", keep=f".key-{key}")
+
+
+def _drop_events(run: Run, ending: str, keep: str = "") -> None:
+    for path in (run.out / "tensorboard").glob(f"events.out.*{ending}"):
+        if path.suffix != keep:
+            path.unlink()
 
 
 def _ucm_path(sample: Sample, data: Data) -> Path:

@@ -32,6 +32,7 @@ class Run:
 
     labels: the settings that tell it from the other jobs of its sweep.
     invocation: the command that started it, which its shards and sibling jobs share.
+    cumulative: whether its account adds to that of earlier commands in the folder.
     """
 
     out: Path
@@ -40,6 +41,7 @@ class Run:
     invocation: str = ""
     number: int = 0
     device: str = "cpu"
+    cumulative: bool = False
     images: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     @property
@@ -80,12 +82,8 @@ class Run:
 
     def _write(self, outputs: list[str]) -> None:
         earlier = read_run(self.out)
-        # Shards add to one account. A segment folder also keeps the results of earlier commands.
-        same = earlier.get("invocation") == self.invocation or "summary.json" not in [
-            *earlier.get("outputs", []),
-            *outputs,
-        ]
-        kept = earlier.get("images", []) if same or self.config.get("shards", 1) > 1 else []
+        adds = self.cumulative or earlier.get("invocation") == self.invocation
+        kept = earlier.get("images", []) if adds else []
         images = {image["name"]: image for image in kept} | self.images
         packages = ("torch", "numpy", "scipy", "scikit-image")
         content = {

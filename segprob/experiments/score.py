@@ -16,7 +16,7 @@ from segprob.errors import InputError
 from segprob.evaluation.judgements import score_pairs
 from segprob.evaluation.predictions import read_prediction
 from segprob.evaluation.scores import Truth
-from segprob.experiments.benchmark import OUTPUTS, report
+from segprob.experiments.benchmark import OUTPUTS, clear_stale, report
 from segprob.experiments.options import PairsOptions, ScoreOptions
 from segprob.experiments.records import Record
 from segprob.experiments.run import Run
@@ -58,6 +58,7 @@ def score_files(predictions: Path, truths: Path, options: ScoreOptions, run: Run
         )
 
     with run.recorded(*OUTPUTS):
+        clear_stale(run)
         records = {}
         outcomes = attempt_each(score, names, usable_cores())
         for name, outcome in tqdm(outcomes, "score", len(names), delay=2, disable=None):

@@ -5,7 +5,7 @@ import json
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -41,24 +41,26 @@ class Task:
     fingerprint: str
 
 
-def list_images(inputs: Sequence[Path], out: Path, hints: Sequence[Path] = ()) -> list[Path]:
+def list_images(inputs: Sequence[Path], out: Path, hints: Mapping[str, Path]) -> list[Path]:
     """The files named and the images in the folders named, once each, without their hints."""
     found: dict[str, Path] = {}
     for source in inputs:
-        if not source.is_dir():
-            found.setdefault(os.path.abspath(source), source)
-            continue
-        inner = [
-            hint.resolve() for hint in hints if not source.resolve().is_relative_to(hint.resolve())
-        ]
-        paths = [
-            path
-            for path in walk(source, IMAGE_SUFFIXES, skip=out.resolve())
-            if not any(path.resolve().is_relative_to(hint) for hint in inner)
-        ]
+        inside = walk(source, IMAGE_SUFFIXES, skip=out.resolve()) if source.is_dir() else ()
+        paths = [path for path in inside if not _is_hint(path, source, hints)]
         for path in paths or [source]:
             found.setdefault(os.path.abspath(path), path)
     return list(found.values())
+
+
+def _is_hint(path: Path, source: Path, hints: Mapping[str, Path]) -> bool:
+    """Hints may lie in a folder of their own among the images, or beside them as ``cat_mask``."""
+    for kind, place in ((kind, place.resolve()) for kind, place in hints.items()):
+        beside = source.resolve().is_relative_to(place)
+        if path.resolve().is_relative_to(place) and (
+            not beside or path.stem.endswith((f"_{kind}", f"-{kind}"))
+        ):
+            return True
+    return False
 
 
 def output_names(paths: Sequence[Path]) -> list[str]:
@@ -83,7 +85,7 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
     for name, path in given.items():
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; check {name}=")
-    paths = list_images(inputs, run.out, list(given.values()))
+    paths = list_images(inputs, run.out, given)
     named = list(zip(output_names(paths), paths, strict=True))[options.shard :: options.shards]
     settings = model_digest(model, options.seed)
     folders = {name: by_stem(path, HINT_SUFFIXES) for name, path in given.items() if path.is_dir()}
@@ -117,6 +119,7 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
 
     def write(task: Task, result: Segmentation) -> dict[str, Any]:
         report = {**result.report, "source": task.path.name, "fingerprint": task.fingerprint}
+        report |= {"model": run.config.get("model"), "seed": options.seed}
         alternatives = result.alternatives if options.alternatives else ()
         result = replace(result, report=report, alternatives=alternatives)
         _store(result, run.out / task.name, options)
@@ -124,6 +127,7 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
             board.log_result(task.name, result)
         return report
 
+    run.cumulative = True
     with run.recorded(), Board(run.out / "tensorboard") as board, progress:
         device = torch.device(run.device)
         # A warm start needs each result before the next image is even read.
@@ -145,8 +149,9 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
 
 def _match(kind: str, image: Path, files: dict[str, list[Path]]) -> Path:
     """The file of the image's name, or of its name and the hint's, as in ``cat_mask.png``."""
-    stems = (image.name, image.stem, f"{image.stem}_{kind}", f"{image.stem}-{kind}")
+    stems = (f"{image.stem}_{kind}", f"{image.stem}-{kind}", image.name, image.stem)
     found = next((files[stem] for stem in stems if stem in files), [])
+    found = [path for path in found if path.resolve() != image.resolve()]
     if len(found) > 1:
         found = [path for path in found if path.parent.name == image.parent.name] or found
         found = [path for path in found if path.name == image.name] or found

@@ -88,8 +88,6 @@ def write_summary(
 ) -> dict[str, Any]:
     """Write OUTPUTS. ``missing`` names the images that the scores do not cover."""
     if not records:
-        for name in OUTPUTS:
-            (out / name).unlink(missing_ok=True)
         return {}
     rows = []
     for name, record in records.items():

@@ -118,7 +118,7 @@ class Density:
         offset, slope = ((BITS * x).to(quadratics.table)[..., None] for x in (offset, slope))
         return cls(quadratics.prepare(forms), offset, slope, dof is not None)
 
-    def __call__(self, quadratics: Quadratics, sites: slice) -> tuple[Tensor, Tensor, Tensor]:
+    def at(self, quadratics: Quadratics, sites: slice) -> tuple[Tensor, Tensor, Tensor]:
         """log₂ f, the form and g of it, each (B, C, n)."""
         form = quadratics.evaluate(self.forms, sites)
         energy = form.clamp_min_(1).log() if self.heavy_tailed else form
@@ -148,7 +148,7 @@ def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> M
     kept = [table.new_empty(len(table), k, table.shape[2]) for k in sizes] if keep_resp else []
     sums = []
     for sites in problem.chunks(sum(sizes)):
-        log_density, form, energy = density(quadratics, sites)
+        log_density, form, energy = density.at(quadratics, sites)
         resp, evidence = posterior(
             log_density, [p[..., sites] if p.shape[2] > 1 else p for p in mixing]
         )

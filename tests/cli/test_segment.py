@@ -163,3 +163,10 @@ def test_frames_start_from_each_other_in_numerical_order(cli, photo, tmp_path):
         assert cli("segment", "in", "model=student", "warm_start=true", "out=out")[0] == 0
     expected = segprob.segment_many(frames, "student", warm_start=True)[2]
     np.testing.assert_array_equal(segprob.load(tmp_path / "out/frame10").probs, expected.probs)
+
+
+def test_masks_beside_their_images_are_neither_inputs_nor_missed(cli, folder, tmp_path):
+    Image.fromarray(np.indices((80, 120))[1] > 59).save(folder / "a_mask.png")
+    status, _, errors = cli("segment", folder, f"mask={folder}", "out=out", *QUICK)
+    assert status == 1 and "b.png" in errors and set(account(tmp_path / "out")) == {"a", "b", "c"}
+    assert (segprob.load(tmp_path / "out/a").labels < 0).mean() == 0.5

@@ -29,7 +29,7 @@ def covariances(components):
 def test_densities_match_scipy(channels, heavy_tailed):
     truth, features, components = start(channels, heavy_tailed)
     quadratics = augmented(features)
-    ours = Density.of(components, quadratics)(quadratics, slice(None))[0][0] / BITS
+    ours = Density.of(components, quadratics).at(quadratics, slice(None))[0][0] / BITS
     for k, (mean, scale) in enumerate(
         zip(components.mean[0], covariances(components), strict=True)
     ):
