@@ -48,6 +48,8 @@ def _down_columns(maps: Tensor, taps: Tensor) -> Tensor:
 
     That needs no copy of contiguous maps, and fills the vector lanes however small K is.
     """
+    if taps.numel() == 1:  # conv2d has no fast path for this.
+        return maps * taps
     columns = maps.contiguous().flatten(0, 1)[None].permute(0, 3, 1, 2)
     weights = taps.flatten().flip(0).repeat(maps.shape[3], 1, 1, 1)
     blurred = functional.conv2d(

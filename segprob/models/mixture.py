@@ -55,8 +55,9 @@ class StudentMixture(Model):
 
     @property
     def ridge(self) -> float:
-        """The floor on Σ. A high one keeps shading from splitting a photograph's segments."""
-        return self.floor or (1e-4 if self.raw else 0.05)
+        """The floor on Σ. The defaults for photographs scored best on BSDS train."""
+        tails_suffice = self.family == "student" and not self.spatial_prior
+        return self.floor or (1e-4 if self.raw else 0.003 if tails_suffice else 0.05)
 
     def memory(self, picture: "Picture") -> int:
         components = sum(self.n_segments or AUTOMATIC_COUNTS) * self.restarts

@@ -5,18 +5,24 @@ from typing import Literal
 
 import numpy as np
 
+from segprob.api import evaluate
 from segprob.checkpoints import load_module, weights_path
+from segprob.data.synthetic import texture_mosaic
 from segprob.evaluation.scores import MEASURES
 from segprob.features.cues import extract_cues
 from segprob.features.hierarchy import mean_strength
 from segprob.features.network import BoundaryNetwork
+from segprob.figures import overlay
 from segprob.guided.fit import DETAILS, at_detail, deep_cues, learned_guidance
 from segprob.guided.regions import MOST_REGIONS, find_regions
 from segprob.models.base import Model, settings
-from segprob.reproduction.workbench import Workbench, panels
+from segprob.reproduction.workbench import Workbench, gallery, panels
 from segprob.segmentation import Segmentation
+from segprob.training.views import read_example, textures_in
 from segprob.types import Picture
 
+MOSAICS = 20
+MOSAIC_CELLS = 5
 Stage = Literal["small", "deep", "merges"]
 STAGES: dict[Stage, str] = {
     "small": "Boundary network without a backbone, mean-strength merging",
@@ -92,3 +98,23 @@ def tables(bench: Workbench) -> None:
     axes.set(xlabel="same_segment", ylabel="share of annotators who join the pair")
     axes.legend()
     bench.add_figure("reliability", "Reliability", figure)
+
+
+def mosaics(bench: Workbench) -> None:
+    """Grey mosaics of five textures cut from the data set, levelled in mean and contrast."""
+    patches = [
+        p.mean(2, keepdims=True) for s in bench.samples for p in textures_in(*read_example(s))
+    ]
+    if len(patches) < MOSAIC_CELLS:
+        return
+    random, scores, shown = np.random.default_rng(bench.options.seed), [], []
+    for _ in range(MOSAICS):
+        chosen = (patches[n] for n in random.choice(len(patches), MOSAIC_CELLS, replace=False))
+        image, labels = texture_mosaic(
+            [(p - p.mean()) / p.std() for p in chosen], (512, 512), random
+        )
+        result = bench.segment(image, "guided", n_segments=MOSAIC_CELLS)
+        scores.append(evaluate(result, labels).ari)
+        shown.append((f"aRI {scores[-1]:.2f}", overlay(result)))
+    figure, title = gallery([shown[:4], shown[4:8]]), f"{MOSAICS} texture mosaics, given K"
+    bench.add_figure("mosaics", title, figure, mean_ari=np.mean(scores), least_ari=min(scores))

@@ -17,7 +17,7 @@ PARTS = {
         variability.figures_3_to_5,
     ),
     "layered": (poster.table, poster.prior_figures, poster.modes, poster.ranks),
-    "guided": (guided.tables,),
+    "guided": (guided.tables, guided.mosaics),
 }
 
 

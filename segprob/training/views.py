@@ -92,7 +92,7 @@ def cache_views(
 
     @cache
     def textures(fold: int) -> list[np.ndarray]:
-        return [patch for s in samples[fold::folds] for patch in _textures(*read_example(s))]
+        return [patch for s in samples[fold::folds] for patch in textures_in(*read_example(s))]
 
     for index, sample in enumerate(tqdm(samples, "views", disable=None)):
         kinds = ["photo", "mirrored", *["augmented"] * (len(VIEWS) - 2), "mosaic"]
@@ -139,7 +139,7 @@ def _augment(image: Tensor, humans: Tensor) -> Iterator[tuple[Tensor, Tensor, Te
         yield view.mean(0).expand(3, -1, -1) if grey else view, labels, lines
 
 
-def _textures(image: Tensor, humans: Tensor) -> Iterator[np.ndarray]:
+def textures_in(image: Tensor, humans: Tensor) -> Iterator[np.ndarray]:
     """The largest squares that no annotator's line crosses and that are not flat."""
     free = np.pad(boundary_target(humans)[1].numpy() == 0, 1)
     for _ in range(2):
