@@ -76,7 +76,7 @@ def features(folder: Path) -> list[list]:
 def commands(folder: Path) -> list[list]:
     """Cold commands."""
     rows = [["command", "s", "peak GiB"], ["--help", *shell("--help")]]
-    rows.append(["a mistyped setting", *shell("segment", "a.jpg", "model.detial=1", status=2)])
+    rows.append(["a mistyped setting", *shell("segment", "a.jpg", "model.detial=1", status=1)])
     if samples := val_samples():
         root, data = samples[0].image.parents[2], f"data.root={os.environ['SEGPROB_DATA']}"
         hierarchies = shell("score", root / "ucm2/val", root / "groundTruth/val", _out(folder))

@@ -21,7 +21,7 @@ MISUSE, INTERRUPTED = 2, 130
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    """Exit status: 0 if every input succeeded, 1 if any failed, 2 for a wrong command line."""
+    """Exit status: 0 if every input succeeded, 1 if a job failed, 2 if none could start."""
     words = sys.argv[1:] if words is None else list(words)
     try:
         if words[:1] == ["--version"]:
