@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import yaml
+
 import segprob
 from segprob.cli.commands import COMMANDS
 from segprob.errors import InputError, one_line
@@ -85,8 +87,6 @@ def _usage(name: str) -> str:
 
 
 def _invocation(name: str, words: Sequence[str]) -> "Invocation":
-    import yaml
-
     from segprob.cli.arguments import parse
     from segprob.cli.job import Invocation
 

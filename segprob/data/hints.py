@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from segprob.data.images import check_aligned, naming_source, split_alpha, to_array
+from segprob.data.images import check_aligned, full_strength, naming_source, split_alpha, to_array
 from segprob.data.labels import read_label_image, read_mat
 from segprob.errors import MAX_SEGMENTS, InputError
 from segprob.types import UNMARKED, Picture
@@ -73,7 +73,4 @@ def read_contours(source: Any, picture: Picture) -> Tensor:
             strength = np.where(picture.valid.numpy(), strength, 0)
         if not (np.isfinite(strength).all() and strength.min() >= 0):
             raise InputError("the contour map holds negative or NaN values; give 0 to 1")
-        top = strength.max()
-        return torch.from_numpy(
-            strength / np.float32(1 if top <= 1 else 255 if top <= 255 else 65535)
-        )
+        return torch.from_numpy(strength / np.float32(full_strength(strength.max())))

@@ -76,6 +76,11 @@ def split_alpha(decoded: Decoded) -> tuple[np.ndarray, np.ndarray | None]:
     return (values[..., :-1], values[..., -1] > 0) if has_alpha else (values, None)
 
 
+def full_strength(top: float) -> int:
+    """The stored value of a certain boundary, in a map whose greatest value is ``top``."""
+    return 1 if top <= 1 else 255 if top <= 255 else 65535
+
+
 def read_mask(source: Any, size: tuple[int, ...]) -> np.ndarray:
     """(H, W) bool: the pixels to segment are those that are neither black nor transparent."""
     values, visible = split_alpha(to_array(source))

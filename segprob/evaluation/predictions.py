@@ -10,12 +10,12 @@ import numpy as np
 
 from segprob import storage
 from segprob.data.decode import naming
-from segprob.data.images import split_alpha, to_array
+from segprob.data.images import full_strength, split_alpha, to_array
 from segprob.data.labels import maps_in, read_label_maps, read_mat
 from segprob.errors import InputError
 from segprob.evaluation import hierarchies
 from segprob.evaluation.scores import Truth
-from segprob.segmentation import Segmentation
+from segprob.segmentation import Segmentation, connected_regions
 
 FEWEST_STRENGTHS = 32
 LINE_SHARE = 0.7
@@ -55,7 +55,6 @@ class Prediction:
 
     def score_regions(self, truth: Truth, table: np.ndarray) -> np.ndarray:
         """``table`` as it is once labels are split into connected regions, which keeps F_b."""
-        from segprob.segmentation import connected_regions
 
         def score(n: int) -> np.ndarray:
             return truth.score(connected_regions(self.maps[n]), table[n, :4]).to_array()
@@ -128,4 +127,4 @@ def _strengths(path: Path, certain: bool) -> np.ndarray | None:
             return None
     if not (np.isfinite(grey).all() and grey.min() >= 0) or (fractional and top > 1):
         raise InputError("neither whole-number labels nor boundary strengths from 0 to 1")
-    return grey / (1 if top <= 1 else 255 if top <= 255 else 65535)
+    return grey / full_strength(top)

@@ -10,7 +10,6 @@ from segprob.atomic import write_json, write_text
 from segprob.data.datasets import TRUTH_SUFFIXES, find_truths
 from segprob.data.decode import naming
 from segprob.data.folders import by_stem
-from segprob.data.images import check_aligned
 from segprob.data.labels import read_label_maps
 from segprob.errors import InputError
 from segprob.evaluation.judgements import score_pairs
@@ -42,17 +41,16 @@ def score_files(predictions: Path, truths: Path, options: ScoreOptions, run: Run
     annotated = _truth_files(truths, found) if truths.is_dir() else {min(found): [truths]}
     names = sorted({*found, *annotated} if predictions.is_dir() else found)
 
-    def score(name: str, kind: str = options.kind) -> Record:
+    def score(name: str) -> Record:
         if name not in found:
             raise InputError(f"{annotated[name][0]}: no prediction of this name in {predictions}")
         if name not in annotated:
             raise InputError(f"{found[name][0]}: no ground truth of this name in {truths}")
         if len(found[name]) > 1:
             raise InputError(f"{found[name][0]} and {found[name][1]} share a name; keep one")
-        prediction = read_prediction(found[name][0], kind, options.thresholds)
+        prediction = read_prediction(found[name][0], options.kind, options.thresholds)
         with naming(found[name][0]):
             humans = read_label_maps(annotated[name], prediction.size)
-            check_aligned("prediction", prediction.size, humans[0].shape)
         return Record.of(
             prediction, Truth(humans, options.ignore), report={"kind": prediction.kind}
         )

@@ -105,6 +105,13 @@ def sum_rows(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     return csc_array((ones, groups, np.arange(len(groups) + 1)), (count, len(groups))) @ values
 
 
+def overlaps(first: np.ndarray, second: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    """(K, L): how much each segment of one partition shares with each of another's."""
+    shape = int(first.max()) + 1, int(second.max()) + 1
+    codes = first.ravel().astype(np.int64) * shape[1] + second.ravel()
+    return np.bincount(codes, weight, shape[0] * shape[1]).reshape(shape)
+
+
 def square(pairs: np.ndarray) -> np.ndarray:
     """(S, S) with a diagonal of 1, from values in the order of ``triu_indices``."""
     from scipy.spatial.distance import squareform

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-import numpy as np
 from scipy.spatial.distance import squareform
 from scipy.special import logit
 
 from segprob.features.cues import Cues
+from segprob.features.sites import overlaps
 from segprob.guided.fit import deep_cues, learned_guidance
 from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, find_regions
 from segprob.layered.scene import Scene, describe
@@ -25,10 +25,6 @@ def guided_scene(
     """Each superpixel takes the pair probabilities of the region that holds most of it."""
     scene = describe(picture, cues, model.superpixels, seed, model.n_segments)
     regions = find_regions(picture, cues, learned.judge, MOST_REGIONS, model.n_segments)
-    count = len(regions.graph.area)
-    shared = np.bincount(
-        (scene.sites * count + regions.sites).ravel(), None, len(scene.counts) * count
-    )
-    region = shared.reshape(-1, count).argmax(axis=1)
+    region = overlaps(scene.sites, regions.sites).argmax(axis=1)
     same = squareform(learned.same_segment(regions)[region][:, region], checks=False)
     return replace(scene, guidance=logit(same.clip(1e-3, 0.995)))

@@ -10,7 +10,7 @@ from scipy.spatial.distance import squareform
 from scipy.special import logit, softmax
 
 from segprob.checkpoints import load_module, weights_path
-from segprob.features.cues import extract_cues
+from segprob.features.cues import Cues, extract_cues
 from segprob.features.network import BoundaryNetwork
 from segprob.features.sites import flat_segments, square, sum_rows
 from segprob.layered import trees
@@ -32,12 +32,14 @@ MODES = 8
 RATING_TEMPERATURE = 3.0
 
 
+def plain_cues(picture: Picture, weights: str | None) -> Cues:
+    """What the network without a backbone sees."""
+    network = load_module(BoundaryNetwork, weights_path("boundary", weights), picture.pixels.device)
+    return extract_cues([picture.photograph()], network)[0]
+
+
 def scene_of(model: LayeredModel, picture: Picture, seed: int) -> Scene:
-    cues = None
-    if model.affinity != "distance":
-        path = weights_path("boundary", model.weights)
-        network = load_module(BoundaryNetwork, path, picture.pixels.device)
-        cues = extract_cues([picture.photograph()], network)[0]
+    cues = None if model.affinity == "distance" else plain_cues(picture, model.weights)
     return describe(picture, cues, model.superpixels, seed, model.n_segments)
 
 

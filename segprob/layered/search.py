@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from segprob.errors import MAX_SEGMENTS
+from segprob.features.sites import overlaps
 from segprob.layered.moves import Moves
 from segprob.layered.posterior import Posterior, Scored
 
@@ -66,6 +67,5 @@ def distinct(ranked: Sequence[Scored], mass: np.ndarray, count: int) -> list[Sco
 
 def _difference(first: np.ndarray, second: np.ndarray, mass: np.ndarray) -> float:
     """The share of the image outside each segment's best match, whichever way round is larger."""
-    shape = first.max() + 1, second.max() + 1
-    table = np.bincount(first * shape[1] + second, mass, shape[0] * shape[1]).reshape(shape)
+    table = overlaps(first, second, mass)
     return 1 - min(table.max(axis=0).sum(), table.max(axis=1).sum()) / mass.sum()

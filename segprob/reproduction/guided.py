@@ -6,15 +6,13 @@ from typing import Literal
 import numpy as np
 
 from segprob.api import evaluate
-from segprob.checkpoints import load_module, weights_path
 from segprob.data.synthetic import texture_mosaic
 from segprob.evaluation.scores import MEASURES
-from segprob.features.cues import extract_cues
 from segprob.features.hierarchy import mean_strength
-from segprob.features.network import BoundaryNetwork
 from segprob.figures import overlay
 from segprob.guided.fit import DETAILS, at_detail, deep_cues, learned_guidance
 from segprob.guided.regions import MOST_REGIONS, find_regions
+from segprob.layered.fit import plain_cues
 from segprob.models.base import Model, settings
 from segprob.reproduction.workbench import Workbench, gallery, panels
 from segprob.segmentation import Segmentation
@@ -39,10 +37,7 @@ class Ablation(Model):
 
     def __call__(self, picture: Picture, seed: int) -> Segmentation:
         if self.stage == "small":
-            network = load_module(
-                BoundaryNetwork, weights_path("boundary", None), picture.pixels.device
-            )
-            cues = extract_cues([picture.photograph()], network)[0]
+            cues = plain_cues(picture, None)
         else:
             cues = deep_cues([picture], None, None)[0]
         judge = learned_guidance(None).judge if self.stage == "merges" else mean_strength

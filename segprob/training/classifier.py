@@ -15,7 +15,7 @@ def fit_classifier(
     target: np.ndarray,
     weight: np.ndarray | None,
     steps: int,
-    decay: float = 0.05,
+    decay: float,
 ) -> float:
     """Minimise cross-entropy on rows drawn by ``weight``, and return its last running mean."""
     inputs, targets = torch.from_numpy(table).float(), torch.from_numpy(target).float()

@@ -12,7 +12,7 @@ from segprob.features.cues import Cues, extract_cues
 from segprob.features.graph import Graph
 from segprob.features.hierarchy import Judge, mean_strength, merge_rounds
 from segprob.features.network import DeepBoundaryNetwork
-from segprob.features.sites import sum_rows
+from segprob.features.sites import overlaps, sum_rows
 from segprob.guided.fit import learned_guidance
 from segprob.guided.layers import guided_scene
 from segprob.guided.regions import LearnedGuidance, Regions, find_basins
@@ -20,7 +20,7 @@ from segprob.layered.scene import Scene
 from segprob.models.layered import LayeredModel
 from segprob.training.boundary import Log
 from segprob.training.classifier import fit_classifier
-from segprob.training.pairs import overlaps, sample_pairs
+from segprob.training.pairs import sample_pairs
 from segprob.training.views import View, photograph_of
 from segprob.types import Picture
 

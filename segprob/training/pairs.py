@@ -3,19 +3,13 @@
 import numpy as np
 
 from segprob.evaluation.uncertainty import draw_pairs, judgements
-
-
-def overlaps(sites: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(S, L) pixels that each site shares with each of an annotator's segments."""
-    shape = int(sites.max()) + 1, int(labels.max()) + 1
-    codes = sites.ravel().astype(np.int64) * shape[1] + labels.ravel()
-    return np.bincount(codes, minlength=shape[0] * shape[1]).reshape(shape).astype(np.float32)
+from segprob.features.sites import overlaps, renumber
 
 
 def majority_labels(sites: np.ndarray, humans: np.ndarray) -> np.ndarray:
     """(A, S): the segment that holds most of each site, numbered from 0 without gaps."""
     rows = (overlaps(sites, labels).argmax(axis=1) for labels in humans)
-    return np.stack([np.unique(row, return_inverse=True)[1] for row in rows])
+    return np.stack([renumber(row) for row in rows])
 
 
 def sample_pairs(
