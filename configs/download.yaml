@@ -1,6 +1,4 @@
 defaults:
   - base
+  - DownloadOptions
   - _self_
-
-out: data/bsds500
-url: https://www2.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/BSR/BSR_bsds500.tgz

@@ -4,34 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from segprob.api import evaluate, segment, segment_many
+    from segprob.api import evaluate, score_pairs, segment, segment_many
+    from segprob.core.model import Model
+    from segprob.core.segmentation import Segmentation, load
     from segprob.errors import InputError
-    from segprob.evaluation.judgements import score_pairs
+    from segprob.guided.model import GuidedModel
+    from segprob.layered.model import LayeredModel
+    from segprob.mixture.model import StudentMixture
     from segprob.mixture.sample import sample_image
-    from segprob.models.base import Model, settings
-    from segprob.models.guided import GuidedModel
-    from segprob.models.layered import LayeredModel
-    from segprob.models.mixture import StudentMixture
-    from segprob.segmentation import Segmentation
-    from segprob.storage import load
+    from segprob.schema import settings
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that the command line can answer before torch is imported.
 _HOMES = {
-    "GuidedModel": "models.guided",
+    "GuidedModel": "guided.model",
     "InputError": "errors",
-    "LayeredModel": "models.layered",
-    "Model": "models.base",
-    "Segmentation": "segmentation",
-    "StudentMixture": "models.mixture",
+    "LayeredModel": "layered.model",
+    "Model": "core.model",
+    "Segmentation": "core.segmentation",
+    "StudentMixture": "mixture.model",
     "evaluate": "api",
-    "load": "storage",
+    "load": "core.segmentation",
     "sample_image": "mixture.sample",
-    "score_pairs": "evaluation.judgements",
+    "score_pairs": "api",
     "segment": "api",
     "segment_many": "api",
-    "settings": "models.base",
+    "settings": "schema",
 }
 __all__ = [
     "GuidedModel",

@@ -2,19 +2,24 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import torch
 from tqdm import tqdm
 
-from segprob.data.images import naming_source
-from segprob.data.labels import read_label_image, read_label_maps
-from segprob.errors import InputError, SetupError
+from segprob.core.model import Model
+from segprob.core.segmentation import Segmentation
+from segprob.errors import InputError
+from segprob.evaluation.judgements import PairScores, score_judgements
+from segprob.io.judgements import read_judgements
+from segprob.io.naming import is_path, naming
+from segprob.io.settings import PredictionReading, Reading, TableReading
 from segprob.pipeline import HINTS, Job, batches, read_job, run_batch
 from segprob.registry import DEFAULT_MODEL, build_model
 from segprob.runtime import choose_device
-from segprob.segmentation import Segmentation
+from segprob.schema import construct, field_names
 
 
 def segment(
@@ -39,16 +44,17 @@ def segment(
     prior: (K, H, W) starting probabilities.
     contours: (H, W) boundary strengths, for the layered models.
     start: an earlier mixture result to begin from, or with ``refit=False`` to apply as it is.
+    channel_axis, alpha, palette, white, mask_threshold, unmarked: these decide what a file
+        leaves open, and an error names the one that is needed.
     """
-    model, chosen, seed = build_model(model, **settings), choose_device(device), _seed(seed)
+    model, reading = _model_and_reading(model, settings)
+    chosen, seed = choose_device(device), _seed(seed)
     hints = {"scribbles": scribbles, "prior": prior, "contours": contours, "start": start}
-    job = read_job(model, image, mask, **hints)
+    job = read_job(model, image, reading, mask=mask, **hints)
     try:
         return _announced(run_batch(model, [job], seed, chosen)[0])
-    except SetupError:
-        raise
     except InputError:
-        with naming_source(image):
+        with naming(image):
             raise
 
 
@@ -68,10 +74,11 @@ def segment_many(
 
     If an image cannot be read, the InputError's ``finished`` holds the results before it.
     """
-    if isinstance(images, str | os.PathLike):
+    if is_path(images):
         raise InputError(f"segment_many takes a list of images, not the one path {images}")
     hints = {name: settings.pop(name) for name in HINTS if name in settings}
-    model, chosen, seed = build_model(model, **settings), choose_device(device), _seed(seed)
+    model, reading = _model_and_reading(model, settings)
+    chosen, seed = choose_device(device), _seed(seed)
     results: list[Segmentation] = []
     unreadable: list[InputError] = []
 
@@ -80,7 +87,7 @@ def segment_many(
             try:
                 own = {name: _hint_for(name, hint, index) for name, hint in hints.items()}
                 own |= {"start": results[-1]} if warm_start and results else {}
-                yield index, read_job(model, image, **own)
+                yield index, read_job(model, image, reading, **own)
             except InputError as error:
                 error.add_note(f"This is image {index}, counting from 0.")
                 unreadable.append(error)
@@ -94,29 +101,59 @@ def segment_many(
     return results
 
 
+def _model_and_reading(model: Any, settings: dict[str, Any]) -> tuple[Model, Reading]:
+    """A name that both have, as a plugin's ``alpha`` may, is the model's."""
+    names = set(field_names(Reading)) & set(settings)
+    names -= set(field_names(build_model(model))) if names else set()
+    reading = construct(Reading, {name: settings[name] for name in names})
+    return build_model(model, **{n: x for n, x in settings.items() if n not in names}), reading
+
+
 def _hint_for(name: str, hint: Any, index: int) -> Any:
     if isinstance(hint, list | tuple) and index >= len(hint):
         raise InputError(f"{name}= lists {len(hint)} items; give one for each image")
     return hint[index] if isinstance(hint, list | tuple) else hint
 
 
-def evaluate(labels: Any, truths: Any, ignore: int | None = None) -> Any:
+def evaluate(labels: Any, truths: Any, ignore: int | None = None, **settings: Any) -> Any:
     """Score a label map against one annotator's or several: fb, fop, ari, pri, vi and covering.
 
-    labels: an (H, W) array, a Segmentation or a file. A file with several scales, such as a
+    labels: an (H, W) array, a Segmentation or a file. One with several scales, such as a
         ``ucm2`` hierarchy or a soft boundary map, gives arrays with one score for each.
-    truths: label maps or their files.
+    truths: label maps or boundary maps, or their files. Boundaries give F_b alone.
     ignore: a label of the truths whose pixels are left out.
+    kind, truth_kind: ``labels`` or ``boundaries``, where a map could be either.
+    tolerance: F_b's reach as a share of the diagonal. thresholds: how many cut a soft map.
     """
-    from segprob.evaluation.predictions import read_prediction
+    # The matcher needs numba, which segmenting should not wait for.
+    from segprob.evaluation.predictions import Prediction, read_prediction
     from segprob.evaluation.scores import Scores, Truth
 
-    if isinstance(labels, str | os.PathLike):
-        prediction = read_prediction(labels)
-        table = prediction.score(Truth(read_label_maps(truths, prediction.size), ignore))
-        return Scores.from_array(table if prediction.answer is None else table[prediction.answer])
-    labels = read_label_image(labels.labels if isinstance(labels, Segmentation) else labels)
-    return Truth(read_label_maps(truths, labels.shape), ignore).score(labels)
+    reading = construct(PredictionReading, settings | {"ignore": ignore})
+    if isinstance(labels, Segmentation):
+        prediction = Prediction.of_maps([labels.labels])
+    else:
+        prediction = read_prediction(labels, reading)
+    table = prediction.score(Truth.read(truths, prediction.size, reading))
+    return Scores.from_array(table if prediction.answer is None else table[prediction.answer])
+
+
+def score_pairs(
+    results: Segmentation | Mapping[str, Segmentation] | str | os.PathLike,
+    judgements: str | os.PathLike,
+    origin: int = 0,
+    **settings: Any,
+) -> PairScores:
+    """Score ``same_segment`` against a table of judgements.
+
+    results: one result or its file; or, when the table has an ``image`` column, results by name
+        or the folder that ``segprob segment`` wrote.
+    origin: the number of the first row and column; 1 for MATLAB's coordinates.
+    columns: the table's own names, as in ``{"same": "key_resp.keys"}``.
+    same_key, different_key, units, encoding: as docs/formats.md describes.
+    """
+    reading = construct(TableReading, settings | {"origin": origin})
+    return score_judgements(results, read_judgements(Path(judgements), reading), reading)
 
 
 def _seed(seed: Any) -> int:

@@ -1,6 +1,6 @@
 """The errors that users can mend, and the limits that inputs must keep."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 MAX_PIXELS = 100_000_000
@@ -20,6 +20,10 @@ class SetupError(InputError):
     """Weights or a backbone are missing, so every image would fail alike."""
 
 
+def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
+    return InputError(f"unknown {kind} '{name}'; choose from {', '.join(valid)}")
+
+
 def check_size(height: int, width: int, channels: int = 1) -> None:
     """Refuse an image from its header alone."""
     if min(height, width, channels) < 1:
@@ -31,7 +35,7 @@ def check_size(height: int, width: int, channels: int = 1) -> None:
     if channels > MAX_CHANNELS:
         raise InputError(
             f"{channels} channels is past the limit of {MAX_CHANNELS}; "
-            "arrays are (height, width, channels) and tensors (channels, height, width)"
+            "if they lie along another axis, set channel_axis="
         )
     if height * width * channels > MAX_VALUES:
         raise InputError(
@@ -42,5 +46,10 @@ def check_size(height: int, width: int, channels: int = 1) -> None:
 
 def one_line(error: BaseException) -> str:
     """An exception as users see it."""
-    text = " ".join(str(error).split())
+    text = printable(" ".join(str(error).split()))
     return text if isinstance(error, InputError | OSError) else f"{type(error).__name__}: {text}"
+
+
+def printable(text: object) -> str:
+    """Text in which the bytes of a file name that is not UTF-8 appear as escapes."""
+    return str(text).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")

@@ -7,59 +7,59 @@ from typing import Any
 import numpy as np
 import torch
 
-from segprob import storage
-from segprob.data.hints import read_contours, read_prior, read_scribbles
-from segprob.data.images import naming_source, read_picture
+from segprob.core.model import Model
+from segprob.core.picture import Picture
+from segprob.core.reading import read_picture
+from segprob.core.segmentation import Segmentation
 from segprob.errors import InputError
-from segprob.features.flat import is_flat
-from segprob.models.base import Model
-from segprob.resample import Size, working_size
+from segprob.io.naming import naming
+from segprob.io.settings import Reading
+from segprob.numerics.groups import overlaps
+from segprob.numerics.resample import Size, subsample, working_size
 from segprob.runtime import full_precision
-from segprob.segmentation import Segmentation
-from segprob.types import Picture
 
 PREVIEW_PIXELS = 1_500_000
 # Larger batches leave a CPU's cache, and are slower than single images.
 CPU_BATCH_BYTES = 96 << 20
 MOST_BATCH = 64
 MOST_FIT_BYTES = 16 << 30
-READERS = {"scribbles": read_scribbles, "prior": read_prior, "contours": read_contours}
-HINTS = ("mask", *READERS, "start")
+HINTS = ("mask", "scribbles", "prior", "contours", "start")
 
 
 @dataclass(frozen=True)
 class Job:
-    """A picture at its working size, and what is needed to give results the input's size."""
+    """A picture at its working size, and what is needed to give results the input's size.
+
+    shapes: flat artwork's shapes before it was reduced, if they are to carry the result.
+    """
 
     picture: Picture
     size: Size
     valid: np.ndarray | None
     preview: np.ndarray
+    shapes: np.ndarray | None
 
 
-def read_job(model: Model, image: Any, mask: Any = None, **hints: Any) -> Job:
+def read_job(model: Model, image: Any, reading: Reading, **hints: Any) -> Job:
     """Validate an image and its hints, and reduce them to the size at which ``model`` works."""
-    hints = {name: hint for name, hint in hints.items() if hint is not None}
-    for name in hints:
-        if name not in model.hints:
+    for name, hint in hints.items():
+        if hint is not None and name not in ("mask", *model.hints):
             able = "model=layered" if name == "contours" else "model=student"
             raise InputError(f"this model cannot use {name}=; {able} can")
     with full_precision():
-        picture = read_picture(image, mask, model.raw)
-        start = hints.pop("start", None)
-        start = start if start is None or isinstance(start, Segmentation) else storage.load(start)
-        given: dict[str, Any] = {name: READERS[name](hint, picture) for name, hint in hints.items()}
-        inside = replace(picture, start=start, **given).cropped()
-        inside = replace(inside, flat=is_flat(inside))
-        size = working_size(inside.size, model.most_pixels)
-        small = inside.at(size, average=not (model.raw or inside.flat))
-        shown = replace(small, start=None)
-        if size != picture.size:
-            shown = picture.at(working_size(picture.size, PREVIEW_PIXELS))
-        with naming_source(image):
+        picture = read_picture(image, reading, model.raw, **hints)
+        inside = picture.cropped().cleaned(model.raw)
+        small = inside.reduced(working_size(inside.size, model.most_pixels), model.raw)
+        with naming(image):
             _check_fits(model, small)
+        shown = small
+        if small.size != picture.size:
+            shown = picture.at(working_size(picture.size, PREVIEW_PIXELS))
+        shapes = None
+        if inside.artwork and small.size != inside.size and not (small.hinted or model.raw):
+            shapes = inside.artwork.shapes
         valid = None if picture.valid is None else picture.valid.numpy()
-        return Job(small, picture.size, valid, _preview(shown))
+        return Job(small, picture.size, valid, _preview(shown), shapes)
 
 
 def _check_fits(model: Model, picture: Picture) -> None:
@@ -74,10 +74,10 @@ def _check_fits(model: Model, picture: Picture) -> None:
 
 
 def _preview(picture: Picture) -> np.ndarray:
-    if len(picture.pixels) not in (1, 3):
-        shown = picture.pixels[:3] if len(picture.pixels) > 3 else picture.pixels.mean(0)[None]
-        picture = Picture(shown, torch.zeros(len(shown)), torch.ones(len(shown)))
-    return (255 * picture.photograph()).round().byte().permute(1, 2, 0).contiguous().numpy()
+    """(h, w, 3) uint8: the first three channels, or the mean of two."""
+    shown = picture.pixels.mean(0)[None] if len(picture.pixels) == 2 else picture.pixels[:3]
+    photograph = Picture.of_scaled(shown).photograph()
+    return (255 * photograph).round().byte().permute(1, 2, 0).contiguous().numpy()
 
 
 def batches(model: Model, jobs: Iterable[tuple[Any, Job]], device: torch.device) -> Iterator[list]:
@@ -113,6 +113,7 @@ def run_batch(model: Model, jobs: list[Job], seed: int, device: torch.device) ->
 
 def _finish(model: Model, result: Segmentation, job: Job) -> Segmentation:
     def full_size(part: Segmentation) -> Segmentation:
+        part = part if job.shapes is None else _on_shapes(part, job.picture, job.shapes)
         return replace(part, size=job.size, valid=job.valid, preview=job.preview)
 
     report: dict[str, Any] = {
@@ -124,3 +125,24 @@ def _finish(model: Model, result: Segmentation, job: Job) -> Segmentation:
         report["note"] = f"found {result.n_segments} of the {min(asked)} segments asked for"
     alternatives = tuple(map(full_size, result.alternatives))
     return replace(full_size(result), report={**result.report, **report}, alternatives=alternatives)
+
+
+def _on_shapes(result: Segmentation, picture: Picture, shapes: np.ndarray) -> Segmentation:
+    """Reduced artwork's result on its full-size shapes, each with its pixels' mean probabilities.
+
+    A result that divides a shape, or keeps a history, stays as it is. A shape that the reduction
+    lost to smaller ones takes the values at its own place.
+    """
+    assert picture.artwork is not None
+    reduced, count = picture.artwork.shapes, shapes.max() + 1
+    segments_met = np.count_nonzero(overlaps(reduced, result.labels), axis=1)
+    if segments_met.max() > 1 or "history" in result.parameters:
+        return result
+    area = np.bincount(reduced.ravel(), minlength=count)
+    sums = np.stack([np.bincount(reduced.ravel(), p.ravel(), count) for p in result.planes()])
+    probs = (sums / area.clip(1)).astype(np.float32)
+    for lost in np.flatnonzero(area == 0):
+        under = subsample(torch.from_numpy(reduced), (shapes.shape[0], shapes.shape[1])).numpy()
+        probs[:, lost] = probs[:, under[shapes == lost][0]]
+    small = {name: x for name, x in result.parameters.items() if name != "posterior"}
+    return replace(result, site_probs=probs, sites=shapes, site_pairs=None, parameters=small)

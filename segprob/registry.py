@@ -2,16 +2,17 @@
 
 import dataclasses
 import os
-import pkgutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
-from pydantic import ValidationError
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from omegaconf import OmegaConf
 
-from segprob.errors import InputError
+from segprob.errors import InputError, unknown
+from segprob.schema import construct, field_names, values_of
 
 DEFAULT_MODEL = "guided"
 
@@ -26,61 +27,45 @@ def config_folders() -> list[Path]:
 
 
 def choices(group: str) -> dict[str, Path]:
-    found = (
-        path for folder in config_folders() for path in sorted((folder / group).glob("*.yaml"))
-    )
-    return {path.stem: path for path in found}
-
-
-def unknown(kind: str, name: object, valid: Iterable[str]) -> InputError:
-    return InputError(f"unknown {kind} '{name}'; choose from {', '.join(valid)}")
+    """The YAML files of a config group, by the names that Hydra knows them by."""
+    return {
+        path.relative_to(folder / group).with_suffix("").as_posix(): path
+        for folder in config_folders()
+        for path in sorted((folder / group).rglob("*.yaml"))
+    }
 
 
 def read_config(group: str, name: str) -> dict[str, Any]:
+    """One file's settings, without Hydra's composition, which the caller's own app may be using.
+
+    Its ``defaults`` list names a schema, whose values are the dataclass's own anyway.
+    """
     if name not in (known := choices(group)):
         raise unknown(group, name, known)
-    return yaml.safe_load(known[name].read_text(encoding="utf-8"))
+    config: Any = OmegaConf.to_container(OmegaConf.load(known[name]), resolve=True)
+    config.pop("defaults", None)
+    return config
 
 
-def target_of(config: Mapping[str, Any]) -> Any:
+def _split(config: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """What ``_target_`` names, not yet called, and the other settings."""
+    values = dict(config)
+    target = values.pop("_target_", None)
     try:
-        return pkgutil.resolve_name(config["_target_"])
-    except (ImportError, AttributeError, KeyError, ValueError) as error:
-        raise InputError(
-            f"cannot import _target_ {config.get('_target_')} ({error}); put it on PYTHONPATH"
-        ) from error
-
-
-def field_names(kind: Any) -> list[str]:
-    return [field.name for field in dataclasses.fields(kind)]
-
-
-def construct(kind: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
-    """A settings object, or one line that names the setting at fault and what is allowed."""
-    for name in values:
-        if name not in field_names(kind):
-            raise unknown("setting", prefix + name, field_names(kind))
-    try:
-        return kind(**values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "should")
-        if not fault["loc"]:
-            raise InputError(cause) from None
-        path = [part for part in fault["loc"] if isinstance(part, str)]
-        raise InputError(f"{prefix}{'.'.join(path)}={fault['input']!r}: {cause}") from None
+        return instantiate({"_target_": str(target), "_partial_": True}).func, values
+    except InstantiationException as error:
+        raise InputError(f"cannot import _target_ {target}; put it on PYTHONPATH") from error
 
 
 def build_model(model: Any, prefix: str = "", /, **changes: Any) -> Any:
     """A model from its name, its config or another model, with some settings changed."""
     config = read_config("model", model) if isinstance(model, str) else model
     if isinstance(config, Mapping):
-        values = {name: value for name, value in config.items() if name != "_target_"}
-        return construct(target_of(config), values | changes, prefix)
+        kind, values = _split(config)
+        return construct(kind, values | changes, prefix)
     if not dataclasses.is_dataclass(model) or isinstance(model, type):
         raise unknown("model", model, choices("model"))
-    values = {name: getattr(model, name) for name in field_names(model)}
-    return construct(type(model), values | changes) if changes else model
+    return construct(type(model), values_of(model) | changes) if changes else model
 
 
 def check_features(features: Any) -> tuple[Any, ...]:
@@ -97,9 +82,8 @@ def build_feature(feature: Any, shared: Mapping[str, Any]) -> Any:
     """A callable from Picture to (D, H, W); it takes those ``shared`` settings that it has."""
     if callable(feature):
         return feature
-    config = read_config("features", feature)
-    kind = target_of(config)
+    kind, values = _split(read_config("features", feature))
     if not dataclasses.is_dataclass(kind):
         return kind
-    values = {name: shared[name] for name in field_names(kind) if name in shared}
-    return construct(kind, values | {k: v for k, v in config.items() if k != "_target_"})
+    inherited = {name: shared[name] for name in field_names(kind) if name in shared}
+    return construct(kind, inherited | values)

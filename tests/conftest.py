@@ -9,8 +9,8 @@ from PIL import Image
 from scipy.io import savemat
 
 from segprob.cli.main import main
-from segprob.data.datasets import find_root
-from segprob.data.synthetic import curved_cells
+from segprob.io.datasets import find_root
+from segprob.stimuli.layouts import curved_cells
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("quick")
@@ -80,9 +80,13 @@ def dataset(tmp_path, make_dataset):
 
 
 @pytest.fixture
-def cli(capsys, monkeypatch, tmp_path):
-    """Run a command line in a scratch folder, and give its status, output and errors."""
+def scratch(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cli(capsys, scratch):
+    """Run a command line in a scratch folder, and give its status, output and errors."""
 
     def run(*words):
         capsys.readouterr()

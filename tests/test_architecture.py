@@ -1,22 +1,26 @@
 import ast
+import graphlib
 import re
 import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parents[1]
 SOURCES = sorted((ROOT / "segprob").rglob("*.py"))
-# A module may import its own name and those of earlier levels.
+# A module may import from its own package and from those on earlier lines.
 LEVELS = (
-    "errors atomic resample quadratics",
-    "types runtime checkpoints registry segmentation",
-    "data figures models",
-    "storage features",
-    "evaluation mixture layered baselines",
+    "errors",
+    "schema runtime",
+    "numerics registry",
+    "io plotting stimuli",
+    "core",
+    "contours",
+    "features",
+    "regions",
+    "mixture baselines",
     "guided",
-    "pipeline",
+    "layered",
+    "evaluation pipeline",
     "api",
     "experiments",
     "training",
@@ -25,8 +29,7 @@ LEVELS = (
     "__init__ __main__",
 )
 LEVEL = {name: level for level, names in enumerate(LEVELS) for name in names.split()}
-# Settings call their model, and a result saves and draws itself, by importing inside the method.
-LATE_IMPORTERS = ("models", "segmentation")
+MODULES = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in SOURCES}
 
 
 def imports(nodes):
@@ -37,18 +40,34 @@ def imports(nodes):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_imports_point_one_way_and_modules_stay_short(path):
-    own, text = path.relative_to(ROOT / "segprob").parts[0].removesuffix(".py"), path.read_text()
-    tree = ast.parse(text)
-    running = [node for node in tree.body if not isinstance(node, ast.If)]
-    nodes = running if own in LATE_IMPORTERS else [n for node in running for n in ast.walk(node)]
-    for name in imports(nodes):
-        package, part, *_ = [*name.split("."), None]
-        assert own == "cli" or package not in ("hydra", "omegaconf")
-        if package == "segprob" and part not in (None, own):
-            assert LEVEL[part] < LEVEL[own], name
-    assert text.count("\n") <= 400
+def own_imports(module):
+    """Every module of ours that it imports, at the top, in a function or for types alone."""
+    names = imports(ast.walk(ast.parse(MODULES[module].read_text())))
+    ours = (name for name in names if name.split(".")[0] == "segprob")
+    return {name if name in MODULES else name.rpartition(".")[0] for name in ours}
+
+
+def test_imports_point_one_way():
+    for module in MODULES:
+        own = module.split(".")[1]
+        for name in own_imports(module):
+            assert name in MODULES, f"{module} imports the whole package"
+            assert (other := name.split(".")[1]) == own or LEVEL[other] < LEVEL[own], (module, name)
+
+
+def test_no_cycle_joins_any_modules():
+    order = graphlib.TopologicalSorter({module: own_imports(module) for module in MODULES})
+    assert set(order.static_order()) == set(MODULES)
+
+
+def test_the_top_level_and_each_module_stay_small():
+    assert len(list((ROOT / "segprob").glob("*.py"))) <= 9
+    assert [path.name for path in SOURCES if path.read_text().count("\n") > 400] == []
+
+
+def test_no_private_part_of_torch_or_hydra_is_used():
+    private = re.compile(r"\b(torch|hydra)(\.\w+)*\._(?!target_)[a-zA-Z]")
+    assert [path.name for path in SOURCES if private.search(path.read_text())] == []
 
 
 def test_the_declared_dependencies_are_the_imported_ones():
@@ -65,5 +84,5 @@ def test_the_declared_dependencies_are_the_imported_ones():
     }
     known = packages_distributions()
     used = {normal(known[module][0]) for module in modules - {"segprob"} if module in known}
-    # torch writes events through tensorboard, and timm builds on torchvision.
-    assert used | {"tensorboard", "torchvision"} == declared
+    # torch writes events through tensorboard.
+    assert used | {"tensorboard"} == declared

@@ -7,8 +7,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import segprob
+from segprob.contours.network import DeepBoundaryNetwork
+from segprob.core.picture import Picture
 from segprob.features.color import Raw, Rgb
-from segprob.features.network import DeepBoundaryNetwork
 from segprob.features.steerable import Steerable
 from segprob.layered import ep
 from segprob.layered.covariance import low_rank_loadings
@@ -16,7 +17,6 @@ from segprob.layered.prior import LayerPrior
 from segprob.mixture.em import MixtureState, Problem, augmented, components_from, em_step
 from segprob.mixture.prior import Convolution, gaussian_kernel
 from segprob.runtime import full_precision
-from segprob.types import Picture
 
 META = torch.device("meta")
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -50,10 +50,10 @@ def mixture_steps(features, spatial, heavy_tailed, step=em_step):
 def ep_sweeps(correlation):
     prior = LayerPrior(low_rank_loadings(correlation, 8), 0.2, 0.7)
     signs = (correlation[:3] - 0.5).sign()
-    factors, sites = ep.Factors.of(prior), signs.new_zeros(3, 2, len(correlation))
+    factors, messages = ep.Factors.of(prior), ep.Messages.blank(signs)
     for _ in range(10):
-        sites = (step := ep.sweep(factors, signs, sites, 0.6)).sites
-    return step.summary[:, 0]
+        messages = (step := ep.sweep(factors, signs, messages, 0.6)).messages
+    return step.evidence.log_reference
 
 
 @pytest.mark.parametrize("channels", [3, 20])

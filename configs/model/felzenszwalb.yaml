@@ -1,1 +1,2 @@
-_target_: segprob.models.baselines.Felzenszwalb
+defaults: [FelzenszwalbSettings, _self_]
+_target_: segprob.baselines.model.Felzenszwalb

@@ -1,2 +1,3 @@
-_target_: segprob.models.mixture.StudentMixture
+defaults: [MixtureSettings, _self_]
+_target_: segprob.StudentMixture
 family: gaussian

@@ -1,3 +1,4 @@
-_target_: segprob.models.mixture.StudentMixture
+defaults: [MixtureSettings, _self_]
+_target_: segprob.StudentMixture
 family: gaussian
 spatial_prior: false

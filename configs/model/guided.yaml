@@ -1,1 +1,2 @@
-_target_: segprob.models.guided.GuidedModel
+defaults: [GuidedSettings, _self_]
+_target_: segprob.GuidedModel

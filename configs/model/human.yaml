@@ -1,2 +1,3 @@
-_target_: segprob.models.baselines.Reference
+defaults: [ReferenceSettings, _self_]
+_target_: segprob.baselines.model.Reference
 source: human

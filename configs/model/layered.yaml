@@ -1,1 +1,2 @@
-_target_: segprob.models.layered.LayeredModel
+defaults: [LayeredSettings, _self_]
+_target_: segprob.LayeredModel

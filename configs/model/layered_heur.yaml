@@ -1,2 +1,3 @@
-_target_: segprob.models.layered.LayeredModel
+defaults: [LayeredSettings, _self_]
+_target_: segprob.LayeredModel
 affinity: heuristic

@@ -1,1 +1,2 @@
-_target_: segprob.models.baselines.MeanShift
+defaults: [MeanShiftSettings, _self_]
+_target_: segprob.baselines.model.MeanShift

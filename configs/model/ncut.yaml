@@ -1,1 +1,2 @@
-_target_: segprob.models.baselines.NormalizedCut
+defaults: [NormalizedCutSettings, _self_]
+_target_: segprob.baselines.model.NormalizedCut

@@ -1,1 +1,1 @@
-_target_: segprob.models.baselines.OneSegment
+_target_: segprob.baselines.model.OneSegment

@@ -1,1 +1,2 @@
-_target_: segprob.models.mixture.StudentMixture
+defaults: [MixtureSettings, _self_]
+_target_: segprob.StudentMixture

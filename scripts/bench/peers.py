@@ -6,14 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from skimage import morphology
 from sklearn.mixture import GaussianMixture
 
 import segprob
 from scripts.bench.timing import per_iteration, photographs, seconds, seven_features, val_samples
-from segprob.data.labels import read_label_maps, read_mat
 from segprob.evaluation.hierarchies import cut_ucm
 from segprob.evaluation.scores import Truth
-from segprob.evaluation.thinning import label_boundaries
+from segprob.evaluation.thinning import label_boundaries, thin
+from segprob.io.variables import read_variables
 
 COUNTS = range(2, 10)
 GPU_BATCH = 16
@@ -82,16 +83,21 @@ def boundaries(folder: Path) -> list[list]:
 
     times = []
     for sample in val_samples()[::10]:
-        truth = Truth(read_label_maps(sample.truths))
+        truth = Truth(sample.annotations())
         lines = np.zeros(truth.humans.shape, bool)
         for line, points in zip(lines, truth.lines, strict=True):
             line[tuple(points.T)] = True
-        ucm2 = read_mat(sample.image.parents[2] / "ucm2" / "val" / f"{sample.id}.mat")["ucm2"]
+        ucm2 = read_variables(sample.image.parents[2] / "ucm2" / "val" / f"{sample.id}.mat")["ucm2"]
         for level in (0.05, 0.12, 0.3):
             marked = label_boundaries(cut_ucm(ucm2, level))
             theirs = seconds(partial(peer, np.array([0.5]), marked.astype(float), lines), 1, False)
-            times.append([seconds(partial(truth.match, marked)), theirs])
+            thinning = (seconds(partial(work, marked)) for work in (thin, morphology.thin))
+            times.append([seconds(partial(truth.match, marked)), theirs, *thinning])
     if not times:
         return [["skipped"], ["set SEGPROB_DATA to BSDS500 with gPb's ucm2 files"]]
-    ours, theirs = 1e3 * np.mean(times, axis=0)
-    return [["ms", "pyEdgeEval, ms", "speed-up"], [ours, theirs, theirs / ours]]
+    ours, theirs, our_thinning, their_thinning = 1e3 * np.mean(times, axis=0)
+    return [
+        ["work", "ms", "peer", "peer, ms", "speed-up"],
+        ["F_b", ours, "pyEdgeEval", theirs, theirs / ours],
+        ["thinning", our_thinning, "scikit-image", their_thinning, their_thinning / our_thinning],
+    ]

@@ -13,11 +13,10 @@ import skimage.data
 import torch
 from PIL import Image
 
-from segprob.data.datasets import list_samples
-from segprob.data.images import read_picture
+from segprob.core.reading import read_picture
 from segprob.features.color import Rgb
 from segprob.features.steerable import Steerable
-from segprob.types import Sample
+from segprob.io.datasets import Sample, list_samples
 
 
 def seconds(work: Callable[[], object], repeats: int = 3, warm: bool = True) -> float:

@@ -1,95 +1,111 @@
-"""What each subcommand takes and does. Each imports its work only when it runs."""
+"""What each subcommand takes and does. Each imports its work, and so torch, only when it runs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from segprob.experiments import options as settings
-
-if TYPE_CHECKING:
-    from segprob.experiments.run import Run
+from segprob.experiments.run import SCORES, Run
 
 
-def segment(paths: list[Path], model: Any, options: settings.SegmentOptions, run: "Run") -> None:
+def segment(paths: list[Path], model: Any, options: settings.SegmentOptions, run: Run) -> str:
     from segprob.experiments.segment import segment_files
 
     segment_files(model, paths, options, run)
     done = [name for name, image in run.images.items() if not image["error"]]
     where = run.out / done[0] if len(run.images) == len(done) == 1 else run.out
-    print(f"{len(done)} of {len(run.images)} images segmented; results and pictures are in {where}")
+    return f"{len(done)} of {len(run.images)} images segmented; results and pictures are in {where}"
 
 
-def benchmark(
-    paths: list[Path], model: Any, options: settings.BenchmarkOptions, run: "Run"
-) -> None:
+def benchmark(paths: list[Path], model: Any, options: settings.BenchmarkOptions, run: Run) -> None:
     from segprob.experiments.benchmark import benchmark
 
     benchmark(model, options, run)
 
 
-def score(paths: list[Path], model: None, options: settings.ScoreOptions, run: "Run") -> None:
+def score(paths: list[Path], model: None, options: settings.ScoreOptions, run: Run) -> None:
     from segprob.experiments.score import score_files
 
-    score_files(paths[0], paths[1], options, run)
+    predictions, truths = paths
+    score_files(predictions, truths, options, run)
 
 
-def pairs(paths: list[Path], model: None, options: settings.PairsOptions, run: "Run") -> None:
-    from segprob.experiments.score import score_judgements
+def pairs(paths: list[Path], model: None, options: settings.PairsOptions, run: Run) -> str:
+    from segprob.experiments.pairs import score_pairs
 
-    for name, value in score_judgements(paths[0], paths[1], options, run).items():
-        print(f"{name:15} {value:.6g}")
+    results, table = paths
+    return score_pairs(results, table, options, run)
 
 
-def train(paths: list[Path], model: Any, options: settings.TrainOptions, run: "Run") -> None:
+def train(paths: list[Path], model: Any, options: settings.TrainOptions, run: Run) -> str:
     from segprob.training.recipes import train
 
-    print(f"Trained. Use the weights with model.weights={train(model, options, run)}")
+    return train(model, options, run)
 
 
-def reproduce(
-    paths: list[Path], model: None, options: settings.ReproduceOptions, run: "Run"
-) -> None:
+def reproduce(paths: list[Path], model: None, options: settings.ReproduceOptions, run: Run) -> str:
     from segprob.reproduction.report import reproduce
 
-    print(f"Tables and figures are in {reproduce(options, run)}")
+    return f"Tables and figures are in {reproduce(options, run)}"
 
 
-def download(paths: list[Path], model: None, options: settings.DownloadOptions, run: "Run") -> None:
-    from segprob.data.download import download_bsds500
+def download(paths: list[Path], model: None, options: settings.DownloadOptions, run: Run) -> str:
+    from segprob.io.download import download_bsds500
 
-    download_bsds500(options.url, run.out)
-    print(f"BSDS500, for non-commercial research and education, is ready: data.root={run.out}")
+    checked = download_bsds500(options.url, run.out)
+    return f"{checked}\nBSDS500, for non-commercial research and education: data.root={run.out}"
 
 
 @dataclass(frozen=True)
 class Command:
-    """operands: the positional arguments as the usage shows them. tabulated: whether it scores."""
+    """work: does the job, and may return a line to print.
 
-    work: Callable[..., None]
-    options: type
-    operands: str
+    operands: the positional arguments, as the usage shows them.
+    outputs: what it writes beside ``run.json``; None for a command that keeps no account.
+    """
+
     purpose: str
-    tabulated: bool = False
+    work: Callable[..., str | None]
+    options: type
+    operands: str = ""
+    outputs: tuple[str, ...] | None = ()
+    takes_model: bool = False
 
 
 COMMANDS = {
-    "segment": Command(segment, settings.SegmentOptions, "PATH...", "Segment images and folders"),
+    "segment": Command(
+        "Segment images and folders", segment, settings.SegmentOptions, "PATH...", takes_model=True
+    ),
     "benchmark": Command(
-        benchmark, settings.BenchmarkOptions, "", "Score a model on a data set", True
+        "Score a model on a data set",
+        benchmark,
+        settings.BenchmarkOptions,
+        outputs=SCORES,
+        takes_model=True,
     ),
     "score": Command(
-        score, settings.ScoreOptions, "PREDICTIONS TRUTHS", "Score any method's results", True
+        "Score any method's results", score, settings.ScoreOptions, "PREDICTIONS TRUTHS", SCORES
     ),
     "pairs": Command(
+        "Score results against same-or-different judgements",
         pairs,
         settings.PairsOptions,
         "RESULTS JUDGEMENTS.csv",
-        "Score results against same-or-different judgements",
+        outputs=("pairs.json", "pairs.csv"),
     ),
-    "train": Command(train, settings.TrainOptions, "", "Learn a model's weights"),
+    "train": Command(
+        "Learn a model's weights",
+        train,
+        settings.TrainOptions,
+        outputs=("weights", "cache"),
+        takes_model=True,
+    ),
     "reproduce": Command(
-        reproduce, settings.ReproduceOptions, "", "Make the papers' tables and figures"
+        "Make the papers' tables and figures",
+        reproduce,
+        settings.ReproduceOptions,
+        outputs=("report.md", "statistics.json", "figures", "benchmarks"),
     ),
-    "download": Command(download, settings.DownloadOptions, "bsds500", "Fetch the data set"),
+    "download": Command("Fetch the data set", download, settings.DownloadOptions, "bsds500", None),
 }

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,8 +14,11 @@ from omegaconf import DictConfig, OmegaConf
 
 from segprob.cli.arguments import Arguments
 from segprob.cli.commands import COMMANDS
-from segprob.errors import InputError, one_line
-from segprob.registry import build_model, construct
+from segprob.cli.schemas import MODEL_SETTINGS
+from segprob.errors import InputError, one_line, printable
+from segprob.experiments.run import Run
+from segprob.registry import build_model
+from segprob.schema import construct
 
 
 class JobFailed(Exception):
@@ -51,8 +55,9 @@ def run_job(invocation: Invocation, config: DictConfig) -> None:
 def _run(invocation: Invocation, config: DictConfig) -> str | None:
     command, hydra = COMMANDS[invocation.command], HydraConfig.get()
     values: Any = OmegaConf.to_container(config, resolve=True)
-    model = build_model(values.pop("model"), "model.") if "model" in values else None
+    described = values.pop("model", None)
     options = construct(command.options, values)
+    model = None if described is None else _model(described)
     resolved = dataclasses.asdict(options) | {"inputs": invocation.arguments.paths}
     labels = {}
     if model is not None:
@@ -63,15 +68,25 @@ def _run(invocation: Invocation, config: DictConfig) -> str | None:
         key: given[key] for key in invocation.arguments.swept if key in given and key != "shard"
     }
 
-    from segprob.experiments.run import Run
-
     number = hydra.job.num if invocation.arguments.multirun else 0
     run = Run(invocation.out / _folder_name(swept), resolved, labels | swept, invocation.id, number)
-    if hasattr(options, "device"):
-        at_once = invocation.arguments.jobs if "Local" in hydra.launcher._target_ else 1
-        run.device = _claim_hardware(options.device, options.threads, number, at_once)
-    command.work([Path(path) for path in invocation.arguments.paths], model, options, run)
-    return run.first_error
+    with nullcontext() if command.outputs is None else run.recorded(*command.outputs):
+        if hasattr(options, "device"):
+            at_once = invocation.arguments.jobs if "Local" in hydra.launcher._target_ else 1
+            run.device = _claim_hardware(options.device, options.threads, number, at_once)
+        said = command.work(
+            [Path(path) for path in invocation.arguments.paths], model, options, run
+        )
+    if said:
+        print(printable(said))
+    return next(iter(run.errors), None)
+
+
+def _model(config: dict[str, Any]) -> Any:
+    """A built-in model's settings are checked first, since importing the model takes seconds."""
+    if (kind := MODEL_SETTINGS.get(config.get("_target_", ""))) is not None:
+        construct(kind, {name: config[name] for name in config if name != "_target_"}, "model.")
+    return build_model(config, "model.")
 
 
 def _folder_name(swept: dict[str, str]) -> str:

@@ -4,12 +4,20 @@ A ``table`` is (images, scales, FIELDS), as ``Scores.to_array`` gives its rows.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from segprob.evaluation.scores import MEASURES, Scores, f_measure
 
 RESAMPLES = 1000
+
+
+class BestPoint(NamedTuple):
+    level: float
+    recall: float
+    precision: float
+    fb: float
 
 
 def stack_scales(rows: Sequence[np.ndarray]) -> np.ndarray:
@@ -44,8 +52,8 @@ def ods(table: np.ndarray) -> dict[str, float]:
     return {name: float(getattr(scores, name)[best_scale(scores, name)]) for name in MEASURES}
 
 
-def interpolated_best(levels: np.ndarray, scores: Scores) -> tuple[float, float, float, float]:
-    """Level, recall, precision and F_b at the best point between levels, as BSDS finds it."""
+def interpolated_best(levels: np.ndarray, scores: Scores) -> BestPoint:
+    """The best point between levels, as BSDS finds it."""
     positions = np.arange(len(levels))
     between = (positions[:, None] + np.linspace(0, 1, 100)).ravel()
     level, recall, precision = (
@@ -54,7 +62,7 @@ def interpolated_best(levels: np.ndarray, scores: Scores) -> tuple[float, float,
     )
     f = f_measure(precision, recall)
     best = np.argmax(f.round(12))
-    return float(level[best]), float(recall[best]), float(precision[best]), float(f[best])
+    return BestPoint(*(float(values[best]) for values in (level, recall, precision, f)))
 
 
 def average_precision(precision: np.ndarray, recall: np.ndarray) -> float:

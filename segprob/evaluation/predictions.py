@@ -1,24 +1,21 @@
 """Anyone's results, in the forms that the field saves them in."""
 
-import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from segprob import storage
-from segprob.data.decode import naming
-from segprob.data.images import full_strength, split_alpha, to_array
-from segprob.data.labels import maps_in, read_label_maps, read_mat
+from segprob.core.segmentation import Segmentation, connected_regions, load
 from segprob.errors import InputError
 from segprob.evaluation import hierarchies
-from segprob.evaluation.scores import Truth
-from segprob.segmentation import Segmentation, connected_regions
-
-FEWEST_STRENGTHS = 32
-LINE_SHARE = 0.7
+from segprob.evaluation.scores import Scores, Truth
+from segprob.io import strengths
+from segprob.io.labels import StoredMap, stored_maps, to_labels
+from segprob.io.naming import is_path, naming
+from segprob.io.results import is_result
+from segprob.io.settings import PredictionKind, PredictionReading
 
 
 @dataclass(frozen=True)
@@ -41,6 +38,13 @@ class Prediction:
         order = np.argsort(scales, kind="stable")
         return cls("labels", [every[n].labels for n in order], scales[order], int(order.argmin()))
 
+    @classmethod
+    def of_maps(cls, maps: Sequence[np.ndarray]) -> "Prediction":
+        """Label maps; a single one is the method's answer."""
+        if len({labels.shape for labels in maps}) > 1:
+            raise InputError("holds maps of several sizes")
+        return cls("labels", maps, np.arange(1, len(maps) + 1), 0 if len(maps) == 1 else None)
+
     @property
     def size(self) -> tuple[int, ...]:
         shape = self.maps[0].shape
@@ -57,74 +61,67 @@ class Prediction:
         """``table`` as it is once labels are split into connected regions, which keeps F_b."""
 
         def score(n: int) -> np.ndarray:
-            return truth.score(connected_regions(self.maps[n]), table[n, :4]).to_array()
+            return truth.score(
+                connected_regions(self.maps[n]), Scores.from_array(table[n]).matches
+            ).to_array()
 
         return _once_each(self.maps, score) if self.kind == "labels" else table
 
 
-def _once_each(maps: Sequence[np.ndarray], score: Any) -> np.ndarray:
+def _once_each(maps: Sequence[np.ndarray], score: Callable[[int], np.ndarray]) -> np.ndarray:
+    """A map that repeats the one before it repeats its row."""
     rows: list[np.ndarray] = []
     for n, labels in enumerate(maps):
         rows.append(rows[-1] if n and np.array_equal(labels, maps[n - 1]) else score(n))
     return np.stack(rows)
 
 
-def read_prediction(
-    path: str | os.PathLike, kind: str = "auto", thresholds: int = 99
-) -> Prediction:
-    """Read label maps, a ``ucm2`` hierarchy, a soft boundary map or a segprob result."""
-    path, levels = Path(path), hierarchies.thresholds(thresholds)
-    with naming(path):
-        if path.suffix.lower() == ".mat":
-            return _from_variables(read_mat(path), levels)
-        if path.suffix.lower() == ".npz":
-            with np.load(path, allow_pickle=False) as archive:
-                if "format_version" in archive:
-                    return Prediction.of(storage.load(path))
-                return _from_variables(archive, levels)
-        if kind != "labels" and (strength := _strengths(path, kind == "boundaries")) is not None:
-            return Prediction("boundaries", [strength], levels)
-        return _from_maps(read_label_maps(path))
+def read_prediction(source: Any, reading: PredictionReading) -> Prediction:
+    """Label maps, a ``ucm2`` hierarchy, a soft boundary map or a segprob result."""
+    levels = hierarchies.thresholds(reading.thresholds)
+    with naming(source):
+        if is_path(source) and is_result(Path(source)):
+            return Prediction.of(load(source))
+        found = stored_maps(source, prefer_lines=reading.kind == "boundaries")
+        kind = _kind_of(found[0], reading.kind)
+        if kind == "labels":
+            if found[0].decoded.lossy:
+                raise InputError("JPEG changes label values; save as PNG, or set kind=boundaries")
+            return Prediction.of_maps([to_labels(stored.decoded) for stored in found])
+        if len(found) > 1:
+            raise InputError(f"holds {len(found)} boundary maps; keep one, or set kind=labels")
+        values = found[0].decoded.coloured().values.max(axis=2)
+        if kind == "ucm2":
+            return Prediction(kind, [_checked_ucm(values)], levels)
+        return Prediction("boundaries", [_bright_lines(values, kind == "dark_boundaries")], levels)
 
 
-def _from_maps(maps: Sequence[np.ndarray]) -> Prediction:
-    if not maps or len({labels.shape for labels in maps}) > 1:
-        raise InputError("holds no label map, or maps of several sizes")
-    prediction = Prediction("labels", maps, np.arange(1, len(maps) + 1))
-    return replace(prediction, answer=0) if len(maps) == 1 else prediction
+def _kind_of(stored: StoredMap, asked: PredictionKind) -> str:
+    """What the file declares, or else the user. Whole numbers are labels, unless in doubt."""
+    if stored.kind == "ucm2" or (stored.kind and asked == "auto"):
+        return stored.kind
+    if asked != "auto":
+        return asked
+    if stored.grey is not None and strengths.are_plainly_strengths(stored.grey):
+        return "boundaries"
+    if stored.may_be_boundaries:
+        raise InputError(
+            "this prediction could be an edge map or labels; set kind=boundaries, "
+            "kind=dark_boundaries for dark lines on white, or kind=labels"
+        )
+    return "labels"
 
 
-def _from_variables(variables: Any, levels: np.ndarray) -> Prediction:
-    if "ucm2" not in variables:
-        return _from_maps(maps_in(variables, None))
-    ucm2 = np.ascontiguousarray(variables["ucm2"], float)
-    if (
-        ucm2.ndim != 2
-        or not all(n % 2 for n in ucm2.shape)
-        or not 0 <= ucm2.min() <= ucm2.max() <= 1
-    ):
+def _checked_ucm(ucm2: np.ndarray) -> np.ndarray:
+    if not (all(side % 2 for side in ucm2.shape) and 0 <= ucm2.min() <= ucm2.max() <= 1):
         raise InputError("ucm2 must be (2H+1)×(2W+1), with strengths from 0 to 1")
-    return Prediction("ucm2", [ucm2], levels)
+    return np.ascontiguousarray(ucm2, float)
 
 
-def _strengths(path: Path, certain: bool) -> np.ndarray | None:
-    """An (H, W) map in [0, 1], if the file is a boundary map and not a label map.
-
-    Labels fill areas. In a boundary map nearly every marked pixel has an unlike neighbour.
-    """
-    if path.suffix.lower() == ".npy" and np.load(path, mmap_mode="r").ndim != 2 and not certain:
-        return None
-    values, _ = split_alpha(to_array(path, indices=not certain))
-    grey, top = values[..., 0], values.max()
-    fractional = grey.dtype.kind == "f" and (grey != np.round(grey)).any()
-    if not (certain or fractional):
-        alike = np.ones(grey.shape, bool)
-        for here, there in ((np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])):
-            alike[here] &= grey[here] == grey[there]
-            alike[there] &= grey[here] == grey[there]
-        is_grey = (values == values[..., :1]).all()
-        if top < FEWEST_STRENGTHS or not is_grey or alike[grey > 0].mean() > 1 - LINE_SHARE:
-            return None
-    if not (np.isfinite(grey).all() and grey.min() >= 0) or (fractional and top > 1):
-        raise InputError("neither whole-number labels nor boundary strengths from 0 to 1")
-    return grey / full_strength(top)
+def _bright_lines(values: np.ndarray, dark: bool) -> np.ndarray:
+    strength = strengths.to_strengths(values)
+    strength = 1 - strength if dark else strength
+    if np.median(strength) > strengths.MOST_MEDIAN:
+        other = "boundaries" if dark else "dark_boundaries"
+        raise InputError(f"read this way, nearly all of the map is boundary; set kind={other}")
+    return strength

@@ -1,13 +1,12 @@
 """One image's scores against its annotators."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import astuple, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from segprob.errors import InputError
-from segprob.evaluation.boundaries import boundary_counts
+from segprob.evaluation.boundaries import Matches, match_boundaries
 from segprob.evaluation.objects import object_precision_recall
 from segprob.evaluation.regions import (
     Overlap,
@@ -18,6 +17,8 @@ from segprob.evaluation.regions import (
     variation_of_information,
 )
 from segprob.evaluation.thinning import label_boundaries, thin
+from segprob.io.labels import Annotations, read_annotations
+from segprob.io.settings import Scoring
 
 MEASURES = ("fb", "fop", "ari", "pri", "vi", "covering")
 NAN = float("nan")
@@ -52,6 +53,10 @@ class Scores:
     covered_area: Any = NAN
     annotated_area: Any = NAN
     reverse_covering: Any = NAN
+
+    @property
+    def matches(self) -> Matches:
+        return Matches(*(getattr(self, name) for name in Matches._fields))
 
     @property
     def fb_precision(self) -> Any:
@@ -93,21 +98,29 @@ class Truth:
     """An image's annotations, prepared once for any number of predictions.
 
     Pixels to which any annotator gave the label ``ignore`` are left out of every measure.
+    humans: (A, H, W) labels; None where the annotators drew only boundaries.
     """
 
-    def __init__(self, humans: Sequence[np.ndarray], ignore: int | None = None) -> None:
-        if not len(humans):
-            raise InputError("there is no ground truth; pass at least one label map")
-        self.humans = np.stack(humans)
-        self.size = self.humans.shape[1:]
-        self.valid = None if ignore is None else (self.humans != ignore).all(axis=0)
-        if self.valid is not None and not self.valid.any():
-            raise InputError(f"every pixel of the ground truth has the ignore label {ignore}")
+    def __init__(self, annotations: Annotations, scoring: Scoring = Scoring()) -> None:
+        self.size, self.tolerance = annotations.maps[0].shape, scoring.tolerance
+        self.humans = None if annotations.are_lines else annotations.labels
+        self.valid = None
+        if self.humans is None:
+            self.lines = [thin(drawn) for drawn in annotations.maps]
+            return
+        if scoring.ignore is not None:
+            self.valid = (self.humans != scoring.ignore).all(axis=0)
+            if not self.valid.any():
+                raise InputError(f"all of the ground truth has the ignore label {scoring.ignore}")
         self.lines = [thin(label_boundaries(labels, self.valid)) for labels in self.humans]
         counted = np.stack([self._counted(labels) for labels in self.humans])
         self._changes = np.r_[True, (counted[:, 1:] != counted[:, :-1]).any(axis=0)]
         self._numbers = [number_by_appearance(runs) for runs in counted[:, self._changes]]
         self._starts = np.flatnonzero(self._changes)
+
+    @classmethod
+    def read(cls, source: Any, size: tuple[int, ...] | None, scoring: Scoring) -> "Truth":
+        return cls(read_annotations(source, size, scoring.truth_kind), scoring)
 
     def _counted(self, labels: np.ndarray) -> np.ndarray:
         return labels.ravel() if self.valid is None else labels[self.valid]
@@ -121,25 +134,24 @@ class Truth:
         run = np.searchsorted(self._starts, starts, side="right") - 1
         return [overlap(predicted, numbers[run], lengths) for numbers in self._numbers]
 
-    def match(self, boundary: np.ndarray) -> tuple[int, int, int, int]:
-        """F_b's four counts for an (H, W) bool map."""
+    def match(self, boundary: np.ndarray) -> Matches:
+        """F_b's counts for an (H, W) bool map."""
         boundary = boundary if self.valid is None else boundary & self.valid
-        return boundary_counts(thin(boundary), self.lines, self.size)
+        return match_boundaries(thin(boundary), self.lines, self.size, self.tolerance)
 
-    def score(self, labels: np.ndarray, counts: tuple | np.ndarray | None = None) -> Scores:
-        """Score (H, W) labels. ``counts`` saves the matching where the boundary's are known."""
-        if counts is None:
-            counts = self.match(label_boundaries(labels, self.valid))
+    def score(self, labels: np.ndarray, matches: Matches | None = None) -> Scores:
+        """Score (H, W) labels. ``matches`` saves the matching, where it is known or not needed."""
+        if matches is None:
+            matches = self.match(label_boundaries(labels, self.valid))
+        if self.humans is None:
+            return Scores(*matches)
         tables = self.overlaps(labels)
         pri, ari = np.mean([rand_indices(table) for table in tables], axis=0)
         ours, theirs = zip(*map(best_overlaps, tables), strict=True)
         area = np.concatenate([table.annotated_area for table in tables])
         precision, recall = object_precision_recall(tables)
         return Scores(
-            counts[0],
-            counts[1],
-            counts[2],
-            counts[3],
+            *matches,
             fop_precision=precision,
             fop_recall=recall,
             ari=ari,
@@ -150,23 +162,14 @@ class Truth:
             reverse_covering=np.average(np.max(ours, axis=0), weights=tables[0].predicted_area),
         )
 
-    def best_covered_area(self, partitions: Sequence[np.ndarray]) -> float:
-        """Covering's numerator when each annotated region picks its own partition."""
-        best = 0.0
-        for labels in partitions:
-            covered = [best_overlaps(t)[1] * t.annotated_area for t in self.overlaps(labels)]
-            best = np.maximum(best, np.concatenate(covered))
-        return float(np.sum(best))
 
-
-def leave_one_out(humans: Sequence[np.ndarray], ignore: int | None = None) -> Scores:
-    """Each annotator against the others: F_b's counts are pooled and the rest averaged."""
+def leave_one_out(humans: np.ndarray, scoring: Scoring) -> Scores:
+    """Each of (A, H, W) annotators against the others: F_b's counts add up, the rest average."""
     if len(humans) < 2:
         raise InputError("the human score needs two annotators or more")
-    table = np.stack(
-        [
-            Truth([*humans[:one], *humans[one + 1 :]], ignore).score(humans[one]).to_array()
-            for one in range(len(humans))
-        ]
-    )
-    return Scores(*table[:, :4].sum(axis=0), *table[:, 4:].mean(axis=0))
+    rows = []
+    for one, labels in enumerate(humans):
+        others = Annotations(list(np.delete(humans, one, axis=0)))
+        rows.append(Truth(others, scoring).score(labels).to_array())
+    totals = Scores.from_array(np.sum(rows, axis=0)).matches
+    return replace(Scores.from_array(np.mean(rows, axis=0)), **totals._asdict())

@@ -1,7 +1,8 @@
 """From a partition to the one-pixel lines that the benchmarks match."""
 
-import numba
 import numpy as np
+
+from segprob.numerics.compiled import compiled
 
 
 def label_boundaries(labels: np.ndarray, valid: np.ndarray | None = None) -> np.ndarray:
@@ -31,14 +32,18 @@ DELETABLE = _deletable()
 
 
 def thin(marked: np.ndarray) -> np.ndarray:
-    """(n, 2) rows and columns that survive Guo–Hall thinning, as MATLAB's bwmorph does it."""
+    """(n, 2) rows and columns that survive Guo–Hall thinning, as MATLAB's bwmorph does it.
+
+    ``skimage.morphology.thin`` gives the same pixels, but filters the whole image in each pass.
+    Visiting only the marked ones is XX times as fast on BSDS (``make bench PARTS=boundaries``).
+    """
     padded = np.pad(marked, 1)
     width = padded.shape[1]
     live = _thin(padded.ravel().view(np.uint8), np.flatnonzero(padded), width, DELETABLE)
     return np.stack(np.divmod(live, width), axis=1) - 1
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _thin(image: np.ndarray, live: np.ndarray, width: int, deletable: np.ndarray) -> np.ndarray:
     steps = (1, 1 - width, -width, -1 - width, -1, width - 1, width, width + 1)
     turn = idle = 0

@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import torch
 
-from segprob import figures
+from segprob.core.segmentation import Segmentation
+from segprob.errors import printable
 from segprob.evaluation.scores import MEASURES, Scores
 from segprob.experiments.records import Record
-from segprob.resample import subsample, working_size
-from segprob.segmentation import Segmentation
+from segprob.numerics.resample import subsample, working_size
+from segprob.plotting.pictures import heat
 
 SHOWN_PIXELS = 160_000
 SHOWN_ITERATIONS = 10
@@ -46,7 +48,7 @@ class Board:
 
     def log_result(self, name: str, result: Segmentation) -> None:
         """The EM curves, and pictures of the answer or, with a history, of its iterations."""
-        parameters = result.parameters
+        name, parameters = printable(name), result.parameters
         for step, value in enumerate(parameters.get("log_likelihood", ())):
             self.log_scalar(f"em {name}/log-likelihood", value, step)
         for title, key in (("size", "weights_trace"), ("nu", "dof_trace")):
@@ -59,9 +61,9 @@ class Board:
             frame = replace(small, site_probs=frames[step - 1].clip(1e-7))
             maps = np.concatenate(list(frame.probs[:4, ::2, ::2]), axis=1)
             pictures = {
-                "segments": figures.overlay(frame),
-                "entropy": figures.entropy_picture(frame),
-                "probabilities": figures.heat(maps),
+                "segments": frame.overlay(),
+                "entropy": frame.entropy_picture(),
+                "probabilities": heat(maps),
             }
             for title, picture in pictures.items():
                 self.writer.add_image(f"{name}/{title}", picture, step, dataformats="HWC")
@@ -85,7 +87,7 @@ class Board:
             rest = (1000 - hits, none, none, precision[order], recall[order])
             self.writer.add_pr_curve_raw(f"precision-recall/{name}", hits, *rest, 0, len(order))
         metrics = {f"{p}/{n}": summary[p][n] for p in ("auto", "ods", "ois") for n in MEASURES}
-        for event in hparams(dict(settings), metrics):
+        for event in hparams({key: printable(settings[key]) for key in settings}, metrics):
             self.writer.file_writer.add_summary(event)
         for name, value in metrics.items():
             if value is not None:
@@ -93,8 +95,6 @@ class Board:
 
 
 def _reduced(result: Segmentation) -> Segmentation:
-    import torch
-
     size = working_size(result.size, SHOWN_PIXELS)
     valid = (
         None if result.valid is None else subsample(torch.from_numpy(result.valid), size).numpy()

@@ -1,40 +1,47 @@
-"""Each command's settings, checked before torch loads. ``configs`` explains each."""
+"""Each command's settings, with their defaults and their help. They import no torch."""
 
 from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from segprob.models.base import Count, Folder, Positive, settings
+from segprob.io.settings import ImageReading, PredictionReading, Reading, Scoring, TableReading
+from segprob.schema import Count, Place, Positive, Whole, option, settings
 
-Whole = Annotated[int, Field(ge=0)]
+BSDS500_URL = (
+    "https://www2.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/BSR/BSR_bsds500.tgz"
+)
+Part = Literal["mixture", "layered", "guided"]
 
 
 @settings
-class Data:
-    root: Folder = None
-    split: str | None = "val"
-    limit: Count | None = None
-    ignore: int | None = None
+class Data(Scoring):
+    root: Place = option(None, "Holds images/ and groundTruth/", literal=True)
+    split: str | None = option("val", "null for a folder without splits", literal=True)
+    limit: Count | None = option(None, "Only the first N images")
 
 
 @settings
 class Options:
-    out: Folder = None
+    out: Place = option(None, "Output folder; null makes a new one under outputs/", literal=True)
 
 
 @settings
 class ComputeOptions(Options):
-    seed: Whole = 0
-    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = None
-    threads: Count | None = None
+    seed: Whole = option(0, "Of every random choice")
+    device: Annotated[str, Field(pattern=r"^(cpu|cuda(:\d+)?)$")] | None = option(
+        None, "cpu, cuda or cuda:N; null takes CUDA if there is one"
+    )
+    threads: Count | None = option(None, "CPU threads; null takes this job's share")
 
 
 @settings
 class StreamOptions(ComputeOptions):
-    workers: Whole | None = None
-    log_images: Whole = 3
-    shard: Whole = 0
-    shards: Count = 1
+    workers: Whole | None = option(
+        None, "Threads that read and write beside the model; null uses them on a GPU"
+    )
+    log_images: Whole = option(3, "Images shown in TensorBoard")
+    shard: Whole = option(0, "This job takes every shards-th image, from this one")
+    shards: Count = option(1, "How many jobs share the images")
 
     @model_validator(mode="after")
     def _shard_exists(self) -> "StreamOptions":
@@ -44,50 +51,59 @@ class StreamOptions(ComputeOptions):
 
 
 @settings
-class SegmentOptions(StreamOptions):
-    mask: Folder = None
-    scribbles: Folder = None
-    prior: Folder = None
-    contours: Folder = None
-    start: Folder = None
-    warm_start: bool = False
-    alternatives: bool = True
-    mat: bool = False
-    overwrite: bool = False
+class StoreOptions(ComputeOptions):
+    data: Data = option(Data(), "")
+    store: Place = option(
+        None,
+        "Per-image records; null is OUT/store, or outputs/benchmark without out=",
+        literal=True,
+    )
 
 
 @settings
-class BenchmarkOptions(StreamOptions):
-    data: Data
-    store: Folder = None
+class SegmentOptions(Reading, StreamOptions):
+    mask: Place = option(
+        None, "Where to segment: a file, or a folder matched by name", literal=True
+    )
+    scribbles: Place = option(None, "Likewise: a number for each known segment", literal=True)
+    prior: Place = option(None, "Likewise: (K, H, W) starting probabilities", literal=True)
+    contours: Place = option(None, "Likewise: boundaries for the layered models", literal=True)
+    start: Place = option(None, "Likewise: an earlier result.npz to begin from", literal=True)
+    warm_start: bool = option(False, "Begin each image from the result of the one before")
+    alternatives: bool = option(True, "Store the other scales too")
+    mat: bool = option(False, "Also write result.mat")
+    overwrite: bool = option(False, "Replace results of other settings in out")
 
 
 @settings
-class ScoreOptions(Options):
-    kind: Literal["auto", "labels", "boundaries"] = "auto"
-    thresholds: Annotated[int, Field(ge=1, le=1000)] = 99
-    ignore: int | None = None
+class BenchmarkOptions(ImageReading, StreamOptions, StoreOptions):
+    pass
 
 
 @settings
-class PairsOptions(Options):
-    origin: Literal[0, 1] = 0
+class ScoreOptions(PredictionReading, Options):
+    pass
+
+
+@settings
+class PairsOptions(TableReading, Options):
+    pass
 
 
 @settings
 class TrainOptions(ComputeOptions):
-    data: Data
-    effort: Positive = 1.0
+    data: Data = option(Data(split="train"), "")
+    effort: Positive = option(1.0, "Scales the number of training steps")
+    overwrite: bool = option(False, "Replace weights of other settings in out")
 
 
 @settings
-class ReproduceOptions(ComputeOptions):
-    data: Data
-    parts: tuple[Literal["mixture", "layered", "guided"], ...] = ("mixture", "layered", "guided")
-    labelme: Folder = None
-    store: Folder = None
+class ReproduceOptions(StoreOptions):
+    parts: tuple[Part, ...] = option(("mixture", "layered", "guided"), "Which results to make")
+    labelme: Place = option(None, "A LabelMe folder, for the poster's last columns", literal=True)
 
 
 @settings
-class DownloadOptions(Options):
-    url: str
+class DownloadOptions:
+    out: Place = option("data/bsds500", "The folder to unpack into", literal=True)
+    url: str = option(BSDS500_URL, "The archive, or a mirror of it", literal=True)

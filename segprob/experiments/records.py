@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from segprob.atomic import staged
 from segprob.evaluation.predictions import Prediction
 from segprob.evaluation.scores import Truth
+from segprob.io.atomic import staged
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,34 @@
 """``segprob segment``: files and folders in, one result folder each out."""
 
 import errno
-import json
 import os
 import sys
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 from tqdm import tqdm
 
-from segprob import storage
-from segprob.atomic import staged
-from segprob.data.decode import IMAGE_SUFFIXES, naming
-from segprob.data.folders import RESULT_FILE, by_stem, walk
-from segprob.errors import InputError
+from segprob.core.segmentation import Segmentation, Writer, load
+from segprob.errors import InputError, printable
 from segprob.experiments.board import Board
+from segprob.experiments.inputs import HintFinder, list_images, output_names
+from segprob.experiments.keys import digest, model_digest
 from segprob.experiments.options import SegmentOptions
-from segprob.experiments.run import Run, digest, model_digest
+from segprob.experiments.run import ACCOUNT, ERRORS, Run, read_run
 from segprob.experiments.stream import stream
+from segprob.io.atomic import staged
+from segprob.io.folders import BESIDE_RESULT, MAT_FILE, RESULT_FILE, Found
+from segprob.io.naming import naming
+from segprob.io.results import read_report
+from segprob.io.settings import Reading
 from segprob.pipeline import HINTS, Job, read_job
-from segprob.segmentation import Segmentation
+from segprob.schema import values_of
 
-RESERVED_NAMES = ("run.json", "tensorboard", "multirun.yaml")
-HINT_SUFFIXES = IMAGE_SUFFIXES | {".npz", ".mat"}
+RESERVED_NAMES = (ACCOUNT, ERRORS, "tensorboard", "multirun.yaml")
 
 
 @dataclass(frozen=True)
@@ -36,48 +36,9 @@ class Task:
     """fingerprint: of the image, its hints and the settings, by which its result is known."""
 
     name: str
-    path: Path
+    image: Found
     hints: dict[str, Path]
     fingerprint: str
-
-
-def list_images(inputs: Sequence[Path], out: Path, hints: Mapping[str, Path]) -> list[Path]:
-    """The files named and the images in the folders named, once each, without their hints."""
-    found: dict[str, Path] = {}
-    for source in inputs:
-        inside = walk(source, IMAGE_SUFFIXES, skip=out.resolve()) if source.is_dir() else ()
-        paths = [path for path in inside if not _is_hint(path, source, hints)]
-        for path in paths or [source]:
-            found.setdefault(os.path.abspath(path), path)
-    return list(found.values())
-
-
-def _is_hint(path: Path, source: Path, hints: Mapping[str, Path]) -> bool:
-    """Hints may lie in a folder of their own among the images, or beside them as ``cat_mask``."""
-    for kind, place in ((kind, place.resolve()) for kind, place in hints.items()):
-        beside = source.resolve().is_relative_to(place)
-        if path.resolve().is_relative_to(place) and (
-            not beside or path.stem.endswith((f"_{kind}", f"-{kind}"))
-        ):
-            return True
-    return False
-
-
-def output_names(paths: Sequence[Path]) -> list[str]:
-    """Each file's stem, with as much of its suffix and folder as it takes to be unique."""
-    longer = (
-        lambda path: f"{path.stem}-{path.suffix[1:]}",
-        lambda path: f"{path.absolute().parent.name}-{path.stem}-{path.suffix[1:]}",
-        lambda path: f"{path.stem}-{digest(os.path.abspath(path))[:8]}",
-    )
-    names = [path.stem.strip(". ") or "image" for path in paths]
-    for lengthen in longer:
-        counts = Counter(name.casefold() for name in (*names, *RESERVED_NAMES))
-        names = [
-            name if counts[name.casefold()] == 1 else lengthen(path)
-            for name, path in zip(names, paths, strict=True)
-        ]
-    return names
 
 
 def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, run: Run) -> None:
@@ -85,113 +46,164 @@ def segment_files(model: Any, inputs: Sequence[Path], options: SegmentOptions, r
     for name, path in given.items():
         if not path.exists():
             raise InputError(f"{path}: no such file or folder; check {name}=")
-    paths = list_images(inputs, run.out, given)
-    named = list(zip(output_names(paths), paths, strict=True))[options.shard :: options.shards]
-    settings = model_digest(model, options.seed)
-    folders = {name: by_stem(path, HINT_SUFFIXES) for name, path in given.items() if path.is_dir()}
-    progress = tqdm(total=len(named), unit="image", delay=2, disable=None)
-    shown = {name for name, _ in named[: options.log_images]} if options.shard == 0 else set()
-
-    def pending() -> Iterator[Task]:
-        previous: dict[str, Path] = {}
-        for name, path in named:
-            try:
-                hints = given | {key: _match(key, path, folders[key]) for key in folders} | previous
-                with naming(path):
-                    if path.is_dir():
-                        raise InputError("holds no images; check the folder")
-                    fingerprint = digest(settings, list(hints), files=[path, *hints.values()])
-                report = _finished(run.out / name, fingerprint, options.overwrite)
-            except InputError as error:
-                run.fail(name, path, error)
-                progress.update()
-            else:
-                if report is None:
-                    yield Task(name, path, hints, fingerprint)
-                else:
-                    run.succeed(name, report, path=str(path), resumed=True)
-                    progress.update()
-                if options.warm_start and not run.images[name]["error"]:
-                    previous = {"start": run.out / name / RESULT_FILE}
-
-    def read(task: Task) -> Job:
-        return read_job(model, task.path, **task.hints)
-
-    def write(task: Task, result: Segmentation) -> dict[str, Any]:
-        report = {**result.report, "source": task.path.name, "fingerprint": task.fingerprint}
-        report |= {"model": run.config.get("model"), "seed": options.seed}
-        alternatives = result.alternatives if options.alternatives else ()
-        result = replace(result, report=report, alternatives=alternatives)
-        _store(result, run.out / task.name, options)
-        if task.name in shown:
-            board.log_result(task.name, result)
-        return report
-
+    images = list_images(inputs, run.out, given)
+    names = output_names([image.path for image in images], RESERVED_NAMES)
+    own = list(zip(names, images, strict=True))[options.shard :: options.shards]
     run.cumulative = True
-    with run.recorded(), Board(run.out / "tensorboard") as board, progress:
-        device = torch.device(run.device)
+    with (
+        Board(run.out / "tensorboard") as board,
+        tqdm(total=len(own), unit="image", delay=2, disable=None) as progress,
+    ):
+        shown = {name for name, _ in own[: options.log_images]} if options.shard == 0 else set()
+        segmenter = _Segmenter(model, options, run, board, shown, progress)
+        segmenter.segment(segmenter.pending(own, HintFinder(given, images)))
+
+
+class _Segmenter:
+    """One job's images on their way from files to result folders."""
+
+    def __init__(
+        self,
+        model: Any,
+        options: SegmentOptions,
+        run: Run,
+        board: Board,
+        shown: set,
+        progress: tqdm,
+    ) -> None:
+        self.model, self.options, self.run = model, options, run
+        self.board, self.shown, self.progress = board, shown, progress
+        self.key = digest(
+            model_digest(model, options.seed, run.device), values_of(options, Reading)
+        )
+        self.had_events = any(board.folder.glob("events.out.*"))
+        earlier = read_run(run.out).get("images", ())
+        self.made_before = {image["name"] for image in earlier if not image["error"]}
+
+    def pending(self, images: Sequence[tuple[str, Found]], finder: HintFinder) -> Iterator[Task]:
+        """The images that have no result yet. The others get whatever files they lack."""
+        previous: dict[str, Path] = {}
+        for name, image in images:
+            try:
+                task = self._task(name, image, finder.hints_for(image) | previous)
+                report = self._finished(task)
+                if report is not None:
+                    self._complete(task)
+            except InputError as error:
+                self._settle(name, image, error)
+                continue
+            if report is None:
+                yield task
+            else:
+                self._settle(name, image, report, resumed=True)
+            if self.options.warm_start and not self.run.images[name]["error"]:
+                previous = {"start": self.run.out / name / RESULT_FILE}
+
+    def segment(self, tasks: Iterator[Task]) -> None:
+        options, device = self.options, torch.device(self.run.device)
         # A warm start needs each result before the next image is even read.
-        groups: Iterable = ([task] for task in pending()) if options.warm_start else [pending()]
+        groups: Iterable = ([task] for task in tasks) if options.warm_start else [tasks]
         streams = (
-            stream(model, g, read, write, options.seed, device, options.workers) for g in groups
+            stream(
+                self.model, group, self._read, self._write, options.seed, device, options.workers
+            )
+            for group in groups
         )
         for task, outcome in chain.from_iterable(streams):
             if isinstance(outcome, OSError) and outcome.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise InputError(f"{run.out}: the disk is full; free space and repeat the command")
-            if isinstance(outcome, Exception):
-                run.fail(task.name, task.path, outcome)
-            else:
-                run.succeed(task.name, outcome, path=str(task.path))
-                if "note" in outcome:
-                    tqdm.write(f"{task.path}: {outcome['note']}", sys.stderr)
-            progress.update()
+                raise InputError(f"{self.run.out}: the disk is full; free space and repeat")
+            self._settle(task.name, task.image, outcome)
+            if not isinstance(outcome, Exception) and "note" in outcome:
+                tqdm.write(printable(f"{task.image.path}: {outcome['note']}"), sys.stderr)
 
+    def _settle(self, name: str, image: Found, outcome: Any, **more: Any) -> None:
+        if isinstance(outcome, Exception):
+            self.run.fail(name, image.path, outcome)
+        else:
+            self.run.succeed(name, outcome, path=str(image.path), **more)
+        self.progress.update()
 
-def _match(kind: str, image: Path, files: dict[str, list[Path]]) -> Path:
-    """The file of the image's name, or of its name and the hint's, as in ``cat_mask.png``."""
-    stems = (f"{image.stem}_{kind}", f"{image.stem}-{kind}", image.name, image.stem)
-    found = next((files[stem] for stem in stems if stem in files), [])
-    found = [path for path in found if path.resolve() != image.resolve()]
-    if len(found) > 1:
-        found = [path for path in found if path.parent.name == image.parent.name] or found
-        found = [path for path in found if path.name == image.name] or found
-    if len(found) != 1:
-        raise InputError(f"{image}: the {kind} folder has {len(found)} files of its name; keep one")
-    return found[0]
+    def _task(self, name: str, image: Found, hints: dict[str, Path]) -> Task:
+        with naming(image.path):
+            if image.path.is_dir():
+                raise InputError("holds no images; check the folder")
+            fingerprint = digest(self.key, list(hints), files=[image.path, *hints.values()])
+        return Task(name, image, hints, fingerprint)
 
-
-def _finished(folder: Path, fingerprint: str, overwrite: bool) -> dict[str, Any] | None:
-    """The report of this very result, if it is there already."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    def _finished(self, task: Task) -> dict[str, Any] | None:
+        """The report of this very result, if it is there already."""
+        folder = self.run.out / task.name
+        if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+            return None
+        report = read_report(folder / RESULT_FILE)
+        if report is None and task.name not in self.made_before:
+            raise InputError(f"{folder} exists and is not a result; choose another out=")
+        if report is None:
+            return None
+        if report.get("fingerprint") == task.fingerprint:
+            return report if report["alternatives"] or not self.options.alternatives else None
+        if not self.options.overwrite:
+            raise InputError(
+                f"{folder} holds a result of another image, setting, device or version; "
+                "choose another out=, or pass overwrite=true"
+            )
         return None
-    try:
-        with np.load(folder / RESULT_FILE, allow_pickle=False) as archive:
-            report = json.loads(archive["report"].item())
-    except Exception:  # Whatever is there, it is not a result.
-        raise InputError(f"{folder} exists and is not a result; choose another out=") from None
-    if report.get("fingerprint") == fingerprint:
+
+    def _complete(self, task: Task) -> None:
+        folder = self.run.out / task.name
+        wanted = BESIDE_RESULT if self.options.mat else BESIDE_RESULT - {MAT_FILE}
+        lacks_events = task.name in self.shown and not self.had_events
+        if lacks_events or not all((folder / name).exists() for name in wanted):
+            result = load(folder)
+            for name, write in self._writers(result).items():
+                if not (folder / name).exists():
+                    with staged(folder / name) as draft:
+                        write(draft)
+            if lacks_events:
+                self.board.log_result(task.name, result)
+
+    def _read(self, task: Task) -> Job:
+        return read_job(self.model, task.image.path, self.options, **task.hints)
+
+    def _write(self, task: Task, result: Segmentation) -> dict[str, Any]:
+        report = {
+            **result.report,
+            "source": task.image.path.name,
+            "path": Path(os.path.abspath(task.image.path)).as_posix(),
+            "subfolders": task.image.subfolders,
+            "fingerprint": task.fingerprint,
+            "model": self.run.config.get("model"),
+            "seed": self.options.seed,
+            "alternatives": self.options.alternatives,
+        }
+        alternatives = result.alternatives if self.options.alternatives else ()
+        result = replace(result, report=report, alternatives=alternatives)
+        self._store(result, self.run.out / task.name)
+        self.run.changed = True
+        if task.name in self.shown:
+            self.board.log_result(task.name, result)
         return report
-    if not overwrite:
-        raise InputError(
-            f"{folder} holds a result of another image, setting or version; "
-            "choose another out=, or pass overwrite=true"
-        )
-    return None
 
+    def _writers(self, result: Segmentation) -> dict[str, Writer]:
+        matlab = {MAT_FILE: result.file_writers()[".mat"]} if self.options.mat else {}
+        return result.folder_writers() | matlab
 
-def _store(result: Segmentation, folder: Path, options: SegmentOptions) -> None:
-    """The folder appears whole. In one being overwritten, ``result.npz`` is replaced last."""
-    try:
-        with staged(folder, folder=True) as draft:
-            storage.save(result, draft)
-            if options.mat:
-                storage.save(result, draft / "result.mat")
-            if options.overwrite and (folder / RESULT_FILE).exists():
-                (folder / "result.mat").unlink(missing_ok=True)
-                for path in sorted(draft.iterdir(), key=lambda path: path.name == RESULT_FILE):
-                    path.replace(folder / path.name)
-                draft.rmdir()
-    except OSError:
-        # Another job on the same folder may have got there first.
-        if _finished(folder, result.report["fingerprint"], overwrite=True) is None:
-            raise
+    def _store(self, result: Segmentation, folder: Path) -> None:
+        """A new folder appears whole. In an old one, the pictures go before ``result.npz`` does."""
+        is_old = folder.is_dir() and any(folder.iterdir())
+        try:
+            with staged(folder, folder=True) as draft:
+                draft.mkdir()
+                for name, write in self._writers(result).items():
+                    write(draft / name)
+                if is_old:
+                    for name in BESIDE_RESULT:
+                        (folder / name).unlink(missing_ok=True)
+                    for path in sorted(draft.iterdir(), key=lambda path: path.name != RESULT_FILE):
+                        path.replace(folder / path.name)
+                    draft.rmdir()
+        except OSError:
+            # Another job on the same folder may have got there first.
+            found = read_report(folder / RESULT_FILE) or {}
+            if is_old or found.get("fingerprint") != result.report["fingerprint"]:
+                raise

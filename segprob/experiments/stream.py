@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 
 import torch
 
+from segprob.core.model import Model
+from segprob.core.segmentation import Segmentation
 from segprob.errors import SetupError
-from segprob.models.base import Model
 from segprob.pipeline import Job, batches, run_batch
 from segprob.runtime import full_precision
-from segprob.segmentation import Segmentation
 
 Item = TypeVar("Item")
 

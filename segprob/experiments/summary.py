@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from segprob.atomic import staged, write_json, write_text
 from segprob.evaluation import pooling
+from segprob.evaluation.boundaries import Matches
 from segprob.evaluation.scores import FIELDS, MEASURES, Scores
 from segprob.experiments.records import Record
-from segprob.experiments.tables import to_csv
+from segprob.io.atomic import staged, write_json, write_text
+from segprob.io.tables import to_csv
 
-OUTPUTS = ("summary.json", "scores.csv", "counts.npz")
 CURVES = (*MEASURES, "fb_precision", "fb_recall", "fop_precision", "fop_recall")
-PER_IMAGE = (*CURVES, "reverse_covering", *FIELDS[:4])
+PER_IMAGE = (*CURVES, "reverse_covering", *Matches._fields)
 
 
 def tables_of(records: Sequence[Record], view: str = "labels") -> dict[str, np.ndarray]:
@@ -40,7 +40,7 @@ def summarise(records: Sequence[Record]) -> dict[str, Any]:
     summary: dict[str, Any] = _protocols(tables) | {
         "regions": _protocols(tables_of(records, "regions")),
         "ods_scale": {name: float(scales[pooling.best_scale(curve, name)]) for name in MEASURES},
-        "ods_fb_interpolated": pooling.interpolated_best(scales, curve)[3],
+        "ods_fb_interpolated": pooling.interpolated_best(scales, curve).fb,
         "ois_mean_of_images": {
             "fb": each.fb.max(axis=1).mean(),
             "fop": each.fop.max(axis=1).mean(),
@@ -86,9 +86,7 @@ def _without_nan(value: Any) -> Any:
 def write_summary(
     out: Path, records: Mapping[str, Record], missing: Sequence[str]
 ) -> dict[str, Any]:
-    """Write OUTPUTS. ``missing`` names the images that the scores do not cover."""
-    if not records:
-        return {}
+    """``missing`` names the images that the scores do not cover."""
     rows = []
     for name, record in records.items():
         scores = Scores.from_array(record.labels)

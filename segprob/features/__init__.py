@@ -1,1 +1,1 @@
-"""From a picture to the cues that the models share."""
+"""Maps of features for each pixel, which the mixtures and the layered models share."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from segprob.types import Picture
+from segprob.core.picture import Picture
 
 
 @dataclass(frozen=True)
@@ -12,9 +12,8 @@ class Rgb:
     """Colour in [0, 1]. Channels that are not a photograph's are stretched one by one."""
 
     def __call__(self, picture: Picture) -> Tensor:
-        if len(picture.pixels) in (1, 3):
-            return picture.intensities().expand(3, -1, -1)
-        return picture.intensities(jointly=False)
+        values = picture.intensities()
+        return values.expand(3, -1, -1) if len(values) == 1 else values
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Lab:
     """CIELAB over 100. Grey has a and b of exactly 0, not the conversion's rounding error."""
 
     def __call__(self, picture: Picture) -> Tensor:
-        from kornia.color import rgb_to_lab
+        from kornia.color import rgb_to_lab  # The mixtures' default features do without kornia.
 
         lab = rgb_to_lab(picture.photograph()) / 100
         lab[1:] *= len(picture.pixels) > 1

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from segprob.features.backbone import PATCH, WIDTH, tokens
-from segprob.features.pca import principal_components
-from segprob.resample import resize, working_size
-from segprob.types import Picture
+from segprob.contours.backbone import PATCH, WIDTH, tokens
+from segprob.core.picture import Picture
+from segprob.numerics.pca import principal_components
+from segprob.numerics.resample import resize, working_size
 
 
 @dataclass(frozen=True)

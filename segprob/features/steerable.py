@@ -7,7 +7,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from segprob.types import Picture
+from segprob.core.picture import Picture
 
 
 @dataclass(frozen=True)

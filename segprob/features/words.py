@@ -6,14 +6,17 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from segprob.features.kmeans import nearest_centre, refine_centres
 from segprob.features.steerable import mirrored
+from segprob.numerics.kmeans import nearest_centre, refine_centres
 
 WORDS = 128
 SAMPLE = 6000
 STEPS = 6
 REACH = 12
 CONTRAST = 0.03
+MOST_UNSAMPLED = 60_000
+# Lightness counts for less than hue, since shading varies it within one surface.
+LAB_WEIGHTS = 0.5, 1, 1
 
 
 @lru_cache(maxsize=1)
@@ -47,8 +50,8 @@ def texture_responses(lightness: Tensor, stride: int) -> Tensor:
 
 def word_counts(lab: Tensor, sites: Tensor, weight: Tensor, generator: torch.Generator) -> Tensor:
     """(S, 2·WORDS) colour and texton counts over (H, W) sites; large images are sampled."""
-    stride = 2 if weight.sum() > 60_000 else 1
-    colour = lab[:, ::stride, ::stride] * lab.new_tensor([0.5, 1, 1])[:, None, None]
+    stride = 2 if weight.sum() > MOST_UNSAMPLED else 1
+    colour = lab[:, ::stride, ::stride] * lab.new_tensor(LAB_WEIGHTS)[:, None, None]
     count = int(sites.max()) + 1
     sites, weight = sites[::stride, ::stride].flatten(), weight[::stride, ::stride].flatten()
     valid = weight.nonzero()[:, 0] if weight.any() else weight.argsort()

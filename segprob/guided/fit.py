@@ -7,23 +7,21 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from segprob.checkpoints import load_module, weights_path
+from segprob.contours.cues import Cues, deep_cues
+from segprob.core.picture import Picture
+from segprob.core.segmentation import Segmentation
 from segprob.errors import MAX_SEGMENTS
-from segprob.features.cues import Cues, extract_cues, site_means
-from segprob.features.hierarchy import Hierarchy, highest
-from segprob.features.network import DeepBoundaryNetwork
-from segprob.features.sites import flat_segments
 from segprob.guided.mixture import APPEARANCE_AXES, INSTANCE_AXES, Affinity, RegionMixture
-from segprob.guided.regions import LearnedGuidance, Regions, find_regions
+from segprob.guided.regions import Regions, find_regions, learned_guidance
+from segprob.guided.settings import GuidedSettings
 from segprob.mixture.em import MixtureState
 from segprob.mixture.initialize import known_segments, scribbled_memberships
-from segprob.models.guided import GuidedModel
-from segprob.runtime import CPU
-from segprob.segmentation import Segmentation
-from segprob.types import Picture
+from segprob.numerics.groups import group_means
+from segprob.regions.hierarchy import Hierarchy, highest
+from segprob.regions.superpixels import flat_segments
 
 DETAILS = tuple(round(0.05 * step, 2) for step in range(3, 20))
-# The hierarchy's height at the default detail of 0.5, chosen by cross-validation on BSDS train.
+# The hierarchy's height at the default detail of 0.5, set by hand from scores on BSDS train.
 DEFAULT_HEIGHT = 0.42
 # Given K, a border counts for less once its smaller side is under about this share of the image.
 SMALL_AREA = 0.015
@@ -31,23 +29,25 @@ HINTED_ITERATIONS = 8
 SCRIBBLED_OWN_VOTE = 0.4
 
 
-def deep_cues(pictures: Sequence[Picture], weights: str | None, backbone: str | None) -> list[Cues]:
-    path = weights_path("boundary_deep", weights)
-    network = load_module(DeepBoundaryNetwork, path, pictures[0].pixels.device)
-    return extract_cues([picture.photograph() for picture in pictures], network, backbone)
-
-
-def learned_guidance(weights: str | None) -> LearnedGuidance:
-    return load_module(LearnedGuidance, weights_path("guided", weights), CPU)
-
-
-def fit_pictures(model: GuidedModel, pictures: Sequence[Picture], seed: int) -> list[Segmentation]:
+def fit_pictures(
+    model: GuidedSettings, pictures: Sequence[Picture], seed: int
+) -> list[Segmentation]:
     """The networks see the batch together. After a GPU has, threads share the images' graphs."""
+    shapes = [flat_segments(picture, model.n_segments) for picture in pictures]
+    others = [picture for picture, flat in zip(pictures, shapes, strict=True) if flat is None]
+    fitted = iter(_fit_photographs(model, others, seed) if others else ())
+    return [
+        next(fitted) if flat is None else Segmentation.from_labels(flat, scale=model.detail)
+        for flat in shapes
+    ]
+
+
+def _fit_photographs(
+    model: GuidedSettings, pictures: Sequence[Picture], seed: int
+) -> list[Segmentation]:
     learned, device = learned_guidance(model.weights), pictures[0].pixels.device
 
     def fit(picture: Picture, cues: Cues) -> Segmentation:
-        if (shapes := flat_segments(picture, model.n_segments)) is not None:
-            return Segmentation.from_labels(shapes, scale=model.detail)
         most = max(model.superpixels, 2 * max(model.n_segments or (0,)))
         regions = find_regions(picture, cues, learned.judge, most, model.n_segments)
         return segment_regions(model, picture, regions, learned.same_segment(regions), seed)
@@ -73,7 +73,7 @@ def at_count(hierarchy: Hierarchy, count: int) -> np.ndarray:
 
 
 def segment_regions(
-    model: GuidedModel, picture: Picture, regions: Regions, same: np.ndarray, seed: int
+    model: GuidedSettings, picture: Picture, regions: Regions, same: np.ndarray, seed: int
 ) -> Segmentation:
     """same: (S, S), the calibrated probability that two regions share a segment."""
     count, device = picture.given_segments(model.n_segments), picture.pixels.device
@@ -120,7 +120,7 @@ def _follow_hints(
     weight, known = picture.weight.cpu().numpy(), None
 
     def pooled(maps: torch.Tensor) -> torch.Tensor:
-        means = site_means(regions.sites, weight, maps.flatten(1).T.cpu().numpy())
+        means = group_means(regions.sites, weight, maps.flatten(1).T.cpu().numpy())
         return torch.from_numpy(means.T).to(mixture.area)
 
     if picture.scribbles is not None:
@@ -136,7 +136,7 @@ def _follow_hints(
 
 
 def _describe(
-    model: GuidedModel,
+    model: GuidedSettings,
     regions: Regions,
     states: list[MixtureState],
     probs: np.ndarray,

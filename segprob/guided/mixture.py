@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from segprob.features.graph import COLUMNS, Graph
-from segprob.features.pca import principal_components
 from segprob.mixture.em import MixtureState, Problem, augmented, components_from, em_step
+from segprob.numerics.pca import principal_components
+from segprob.regions.graph import Graph
 
 # Principal axes kept of each kind of feature. The embedding tells instances apart, so a user's
 # classes, which may recur all over the image, go by appearance alone.
@@ -62,7 +62,7 @@ class RegionMixture:
     ) -> "RegionMixture":
         """G is a high power of ``same``, the (S, S) pair probabilities, and fades with distance."""
         features = _features(graph, axes).to(device)
-        place = torch.from_numpy(graph.means[:, COLUMNS["place"]]).to(device)
+        place = torch.from_numpy(graph.mean("place")).to(device)
         kernel = torch.from_numpy(same).to(device).clamp_min(1e-4) ** SHARPNESS
         kernel *= torch.exp(-torch.cdist(place, place).clamp_max(10) / REACH)
         area = torch.from_numpy(graph.area * len(graph.area)).to(device)
@@ -95,11 +95,11 @@ class RegionMixture:
 
 def _features(graph: Graph, axes: dict[str, int]) -> Tensor:
     """(D, S): Lab, and each kind's leading axes. Within a kind, relative scales are kept."""
-    means, parts = torch.from_numpy(graph.means).double(), []
-    columns = {"colour": slice(COLUMNS["lightness"].start, COLUMNS["chroma"].stop), **COLUMNS}
-    for name, most in ({"colour": 3} | axes).items():
-        values = means[:, columns[name]].T
+    kinds = [(graph.mean("lightness", "chroma"), 3), *((graph.mean(n), axes[n]) for n in axes)]
+    parts = []
+    for means, most in kinds:
+        values = torch.from_numpy(means).double().T
         projection = principal_components(values, most=most)
-        deviation = projection.inverse.norm(dim=0)
+        deviation = projection.deviations
         parts.append(projection(values) * (deviation / deviation[0]).float()[:, None])
     return torch.cat(parts)

@@ -7,18 +7,27 @@ import torch
 from scipy.spatial.distance import pdist
 from torch import nn
 
-from segprob.features.classifier import Classifier
+from segprob.contours.cues import Cues
+from segprob.core.picture import Picture
 from segprob.features.color import Lab
-from segprob.features.cues import Cues
-from segprob.features.graph import COLUMNS, MEASUREMENTS, Graph, build_graph
-from segprob.features.hierarchy import Hierarchy, Judge, mean_strength
-from segprob.features.sites import fit_to_picture, flat_sites, renumber, square, watershed_sites
-from segprob.types import UNMARKED, Picture
+from segprob.io.hints import UNMARKED
+from segprob.io.weights import load_module, weights_path
+from segprob.numerics.classifier import Classifier
+from segprob.numerics.groups import renumber, square
+from segprob.regions.graph import GROUPS, Graph, build_graph
+from segprob.regions.hierarchy import Hierarchy, Judge, mean_strength
+from segprob.regions.measurements import MEASUREMENTS, measure_borders
+from segprob.regions.superpixels import (
+    fit_to_picture,
+    flat_sites,
+    watershed_sites,
+)
+from segprob.runtime import CPU
 
 MOST_REGIONS = 500
 # The classifier is noisy on slivers, where the plain boundary strength is the better guide.
 LEARNED_SHARE = 0.65
-PAIR_INPUTS = len(COLUMNS) + 7
+PAIR_INPUTS = len(GROUPS) + 7
 
 
 class LearnedGuidance(nn.Module):
@@ -30,12 +39,16 @@ class LearnedGuidance(nn.Module):
         self.pairs = Classifier(PAIR_INPUTS, (32,))
 
     def judge(self, graph: Graph) -> np.ndarray:
-        kept = self.merge(torch.from_numpy(graph.measure())).sigmoid().numpy()
+        kept = self.merge(torch.from_numpy(measure_borders(graph))).sigmoid().numpy()
         return LEARNED_SHARE * kept + (1 - LEARNED_SHARE) * mean_strength(graph)
 
     def same_segment(self, regions: "Regions") -> np.ndarray:
         """(S, S) probabilities that an annotator puts two regions in one segment."""
         return square(self.pairs(torch.from_numpy(regions.pair_table())).sigmoid().numpy())
+
+
+def learned_guidance(weights: str | None) -> LearnedGuidance:
+    return load_module(LearnedGuidance, weights_path("guided", weights), CPU)
 
 
 @dataclass(frozen=True)
@@ -57,15 +70,19 @@ class Regions:
     def pair_table(self) -> np.ndarray:
         """(pairs, PAIR_INPUTS), in the order of ``triu_indices``."""
         graph, ends = self.graph, np.array(np.triu_indices(len(self.graph.area), 1))
-        means = graph.means
-        gaps = [pdist(means[:, columns]) for columns in COLUMNS.values()]
-        height, plain = (
-            self.hierarchy.ultrametric(),
+        gaps = {group: pdist(graph.mean(group)) for group in GROUPS}
+        height = self.hierarchy.ultrametric()
+        clutter = (graph.regions.clutter / graph.area)[ends]
+        columns = [
+            *gaps.values(),
+            np.log(gaps["place"] + 0.01),
+            height,
+            np.log(height + 0.01),
             Hierarchy.of(graph, mean_strength).ultrametric(),
-        )
-        busy = (graph.extras[:, 1] / graph.area)[ends]
-        columns = [*gaps, np.log(gaps[0] + 0.01), height, np.log(height + 0.01), plain]
-        columns += [busy.min(axis=0), busy.max(axis=0), np.log(graph.area)[ends].sum(axis=0)]
+            clutter.min(axis=0),
+            clutter.max(axis=0),
+            np.log(graph.area)[ends].sum(axis=0),
+        ]
         return np.stack(columns, dtype=np.float32).T
 
 
@@ -75,7 +92,7 @@ def find_basins(
     """The finest sites and their graph; there are enough for ``counts`` segments if need be."""
     basins = flat_sites(picture, counts)
     if basins is None:
-        basins = watershed_sites(cues.boundary[0].cpu().numpy(), max(counts or (1,)))
+        basins = watershed_sites(cues.line.cpu().numpy(), max(counts or (1,)))
     basins = fit_to_picture(basins, picture)
     return basins, build_graph(basins, picture.weight.cpu().numpy(), Lab()(picture), cues)
 

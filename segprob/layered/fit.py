@@ -9,43 +9,25 @@ from scipy.cluster.hierarchy import fcluster
 from scipy.spatial.distance import squareform
 from scipy.special import logit, softmax
 
-from segprob.checkpoints import load_module, weights_path
-from segprob.features.cues import Cues, extract_cues
-from segprob.features.network import BoundaryNetwork
-from segprob.features.sites import flat_segments, square, sum_rows
+from segprob.core.picture import Picture
+from segprob.core.segmentation import Segmentation
 from segprob.layered import trees
 from segprob.layered.covariance import low_rank_loadings, to_correlation
-from segprob.layered.learned import KINDS, Learned
-from segprob.layered.likelihood import Appearance
+from segprob.layered.learned import Learned, learned_for
+from segprob.layered.likelihood import Appearance, Terms
 from segprob.layered.posterior import Posterior, Scored
 from segprob.layered.prior import LayerPrior
-from segprob.layered.scene import Scene, describe
+from segprob.layered.scene import Scene
 from segprob.layered.search import distinct, search
-from segprob.models.layered import LayeredModel
-from segprob.runtime import CPU
-from segprob.segmentation import Segmentation
-from segprob.types import Picture
+from segprob.layered.settings import LayeredSettings
+from segprob.numerics.groups import square, sum_rows
 
 START_COUNTS = (1, 2, 3, 5, 8, 12, 18)
 MODES = 8
 # Neighbouring sites are not independent evidence, so raw conditionals are far too sure.
 RATING_TEMPERATURE = 3.0
-
-
-def plain_cues(picture: Picture, weights: str | None) -> Cues:
-    """What the network without a backbone sees."""
-    network = load_module(BoundaryNetwork, weights_path("boundary", weights), picture.pixels.device)
-    return extract_cues([picture.photograph()], network)[0]
-
-
-def scene_of(model: LayeredModel, picture: Picture, seed: int) -> Scene:
-    cues = None if model.affinity == "distance" else plain_cues(picture, model.weights)
-    return describe(picture, cues, model.superpixels, seed, model.n_segments)
-
-
-def learned_for(model: LayeredModel) -> Learned:
-    kind = KINDS[model.affinity]
-    return load_module(kind, weights_path(kind.file, model.weights), CPU)
+# Sites vote with this power of their affinity, and a site's own layer leads by at least this ratio.
+VOTE_SHARPNESS, OWN_LEAD = 3, 1.01
 
 
 def build_posterior(
@@ -66,24 +48,24 @@ def build_posterior(
         mass=graph.area * np.float64(len(graph.area)),
         vectors=scene.vectors,
         pairs=graph.pairs,
-        borders=graph.border[:, [2, 0]] * np.array([1.0, -1.0]),
-        weights=learned.weights.double().numpy(),
+        strength=graph.borders.near.astype(float),
+        length=graph.borders.length.astype(float),
+        weights=Terms(*learned.weights.double().numpy()),
     )
     return Posterior(LayerPrior(loadings, discount, concentration), appearance), square(probability)
 
 
 def explore(
-    model: LayeredModel, scene: Scene, posterior: Posterior, affinity: np.ndarray, seed: int
+    model: LayeredSettings, scene: Scene, posterior: Posterior, affinity: np.ndarray, seed: int
 ) -> list[Scored]:
     """All partitions considered, best first."""
     if len(affinity) == 1:
         return posterior.score([np.zeros(1, int)])
-    forest = [trees.average_linkage(affinity)]
+    by_affinity = trees.average_linkage(affinity)
     if model.linkage is not None:
-        return posterior.score(
-            [trees.largest_first(fcluster(forest[0], model.linkage, "distance"))]
-        )
-    forest.append(trees.appearance_linkage(scene.graph))
+        labels = fcluster(by_affinity, model.linkage, "distance")
+        return posterior.score([trees.largest_first(labels)])
+    forest = by_affinity, trees.appearance_linkage(scene.graph)
     starts = [cut for tree in forest for cut in trees.cuts(tree, model.n_segments or START_COUNTS)]
     pieces = np.concatenate([trees.pieces(tree) for tree in forest])
     random = np.random.default_rng(seed)
@@ -92,17 +74,18 @@ def explore(
     )
 
 
-def memberships(posterior: Posterior, partition: Scored, affinity: np.ndarray) -> np.ndarray:
+def memberships(posterior: Posterior, partition: Scored, ties: np.ndarray) -> np.ndarray:
     """(K, S): how sure each site's layer is. Its own layer stays the most probable.
 
     Half is the site's conditional given all the others, which sees doubt about a border. Half
     is the vote of the sites that the prior ties it to, which sees doubt about a whole layer.
+    ties: (S, S), the weight of each site's vote at each other.
     """
     own = np.eye(len(partition.layers), dtype=bool)[partition.labels]
     conditional = softmax(posterior.ratings(partition) / RATING_TEMPERATURE, axis=1)
-    votes = sum_rows(affinity**3, partition.labels, own.shape[1]).T / np.sqrt(own.sum(axis=0))
+    votes = sum_rows(ties, partition.labels, own.shape[1]).T / np.sqrt(own.sum(axis=0))
     probs = conditional + votes / votes.sum(axis=1, keepdims=True)
-    probs = np.where(own, 1.01 * probs.max(axis=1, keepdims=True), probs)
+    probs = np.where(own, OWN_LEAD * probs.max(axis=1, keepdims=True), probs)
     return (probs / probs.sum(axis=1, keepdims=True)).T.astype(np.float32)
 
 
@@ -119,17 +102,16 @@ def agreement_table(
     return np.stack(columns, dtype=np.float32).T
 
 
-def fit_scene(model: LayeredModel, picture: Picture, scene: Scene, seed: int) -> Segmentation:
-    if (shapes := flat_segments(picture, model.n_segments)) is not None:
-        return Segmentation.from_labels(shapes, scale=1)
+def fit_scene(model: LayeredSettings, picture: Picture, scene: Scene, seed: int) -> Segmentation:
     learned = learned_for(model)
     posterior, affinity = build_posterior(scene, learned, model.rank, picture.pixels.device)
     ranked = explore(model, scene, posterior, affinity, seed)
     modes = distinct(ranked, posterior.appearance.mass, MODES)
+    ties = affinity**VOTE_SHARPNESS
     results = [
         Segmentation(
             picture.size,
-            memberships(posterior, mode, affinity),
+            memberships(posterior, mode, ties),
             scene.sites,
             parameters={"depth_order": np.arange(len(mode.layers))},
             report={"scale": rank, "score": mode.score, "log_prior": mode.log_prior},

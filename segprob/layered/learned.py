@@ -5,14 +5,17 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from segprob.features.classifier import Classifier
-from segprob.layered.likelihood import TERMS
+from segprob.io.weights import load_module, weights_path
+from segprob.layered.likelihood import Terms
+from segprob.layered.settings import LayeredSettings
+from segprob.numerics.classifier import Classifier
+from segprob.runtime import CPU
 
 AGREEMENT_INPUTS = 5
 
 
 class Learned(nn.Module):
-    """pitman_yor: α_a and α_b. pseudocounts: ρ for colour and texture. weights: of the TERMS.
+    """pitman_yor: α_a and α_b. pseudocounts: ρ for colour and texture. weights: of the Terms.
 
     pairs: the prior probability that two sites share a segment. agreement: the same after search.
     """
@@ -27,7 +30,7 @@ class Learned(nn.Module):
         super().__init__()
         self.register_buffer("pitman_yor", torch.zeros(2))
         self.register_buffer("pseudocounts", torch.zeros(2))
-        self.register_buffer("weights", torch.zeros(len(TERMS)))
+        self.register_buffer("weights", torch.zeros(len(Terms._fields)))
         self.pairs = Classifier(self.pair_inputs) if self.pair_inputs else None
         self.agreement = Classifier(AGREEMENT_INPUTS)
 
@@ -50,3 +53,8 @@ KINDS: dict[str, type[Learned]] = {
     "heuristic": LearnedHeuristic,
     "guided": LearnedGuided,
 }
+
+
+def learned_for(model: LayeredSettings) -> Learned:
+    kind = KINDS[model.affinity]
+    return load_module(kind, weights_path(kind.file, model.weights), CPU)

@@ -1,14 +1,35 @@
 """The evidence of an image's appearance for a partition of its sites."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from segprob.features.sites import sum_rows
 from segprob.features.words import WORDS
+from segprob.numerics.groups import sum_rows
 
-TERMS = ("histograms", "embedding", "contour", "length")
+
+class Terms(NamedTuple):
+    """The parts of a partition's log-likelihood, or the weights by which they add up.
+
+    histograms: the poster's Dirichlet-multinomial evidence, for colour and texton words.
+    embedding: a Gaussian evidence for the learned vectors.
+    contour: the contour strength that its borders follow. brevity: minus their length.
+    """
+
+    histograms: Any
+    embedding: Any
+    contour: Any
+    brevity: Any
+
+
+class Totals(NamedTuple):
+    """Sums over each of K segments. counts: (K, 2·WORDS). mass: (K,). vector: (K, V)."""
+
+    counts: np.ndarray
+    mass: np.ndarray
+    vector: np.ndarray
 
 
 def dirichlet_multinomial(counts: np.ndarray, pseudocount: float) -> np.ndarray:
@@ -20,15 +41,11 @@ def dirichlet_multinomial(counts: np.ndarray, pseudocount: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Appearance:
-    """The poster's colour and texton histograms, and three terms of our own.
-
-    A partition's log-likelihood is ``weights`` times its TERMS: the Dirichlet-multinomial
-    evidence; a Gaussian evidence for the learned vectors; the contour strength that its borders
-    follow; and minus their length.
+    """A partition's log-likelihood is ``weights`` times its Terms.
 
     counts: (S, 2·WORDS). pseudocounts: ρ for colour and for texture.
     mass: (S,) areas of mean 1. vectors: (S, V), centred.
-    pairs: (E, 2) adjacent sites. borders: (E, 2), their summed strength and minus their length.
+    pairs: (E, 2) adjacent sites. strength, length: (E,) summed along their border.
     """
 
     counts: np.ndarray
@@ -36,45 +53,67 @@ class Appearance:
     mass: np.ndarray
     vectors: np.ndarray
     pairs: np.ndarray
-    borders: np.ndarray
-    weights: np.ndarray
+    strength: np.ndarray
+    length: np.ndarray
+    weights: Terms
 
-    def totals(self, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each segment's counts, mass and summed vector."""
-        count = labels.max() + 1
-        vectors = sum_rows(self.vectors * self.mass[:, None], labels, count)
-        return sum_rows(self.counts, labels, count), np.bincount(labels, self.mass), vectors
-
-    def segment_terms(
-        self, counts: np.ndarray, mass: np.ndarray, vectors: np.ndarray
-    ) -> np.ndarray:
-        """(K, 2): the first two terms, for each segment."""
-        halves = np.split(counts, [WORDS], axis=1)
-        histograms = sum(map(dirichlet_multinomial, halves, self.pseudocounts))
-        return np.c_[histograms, (vectors**2).sum(axis=1) / (2 * (mass + 1))]
-
-    def terms(self, labels: np.ndarray) -> np.ndarray:
-        """(4,) for (S,) labels."""
-        cut = labels[self.pairs[:, 0]] != labels[self.pairs[:, 1]]
-        return np.r_[self.segment_terms(*self.totals(labels)).sum(axis=0), cut @ self.borders]
+    def terms(self, labels: np.ndarray) -> Terms:
+        """For (S,) labels."""
+        first, second = labels[self.pairs].T
+        totals, cut = self._totals(labels), first != second
+        return Terms(
+            histograms=self._histogram_evidence(totals).sum(),
+            embedding=self._embedding_evidence(totals).sum(),
+            contour=cut @ self.strength,
+            brevity=-(cut @ self.length),
+        )
 
     def ratings(self, labels: np.ndarray) -> np.ndarray:
         """(S, K): the log-likelihood of each site in each segment, with the others held still."""
-        counts, mass, vectors = self.totals(labels)
-        words = counts.reshape(len(counts), 2, WORDS) + self.pseudocounts[:, None]
-        log_words = np.log(words / words.sum(axis=2, keepdims=True)).reshape(len(counts), -1)
-        means = vectors / (mass[:, None] + 1)
+        totals = self._totals(labels)
+        words = totals.counts.reshape(-1, 2, WORDS) + self.pseudocounts[:, None]
+        log_words = np.log(words / words.sum(axis=2, keepdims=True)).reshape(len(words), -1)
+        means = totals.vector / (totals.mass[:, None] + 1)
         closeness = self.mass[:, None] * (self.vectors @ means.T - (means**2).sum(axis=1) / 2)
-        ratings = self.weights[0] * self.counts @ log_words.T + self.weights[1] * closeness
-        reward = (self.borders @ self.weights[2:]).repeat(2)
-        np.subtract.at(ratings, (self.pairs.ravel(), labels[self.pairs[:, ::-1]].ravel()), reward)
+        ratings = self.weights.histograms * self.counts @ log_words.T
+        ratings += self.weights.embedding * closeness
+        # A site that joins a neighbour's segment forgoes the reward for the border between them.
+        sites, neighbours = self.pairs.ravel(), self.pairs[:, ::-1].ravel()
+        np.subtract.at(ratings, (sites, labels[neighbours]), self._border_reward.repeat(2))
         return ratings
 
     def merge_gains(self, labels: np.ndarray, joined: np.ndarray) -> np.ndarray:
         """(n,) changes in log-likelihood from merging each of (n, 2) pairs of segments."""
-        totals = self.totals(labels)
-        apart = self.segment_terms(*totals)[joined].sum(axis=1)
-        together = self.segment_terms(*(total[joined].sum(axis=1) for total in totals))
+        totals = self._totals(labels)
+        apart = self._segment_score(totals)[joined].sum(axis=1)
+        together = self._segment_score(Totals(*(sums[joined].sum(axis=1) for sums in totals)))
         between = np.zeros((labels.max() + 1,) * 2)
-        np.add.at(between, tuple(labels[self.pairs].T), self.borders @ self.weights[2:])
-        return (together - apart) @ self.weights[:2] - (between + between.T)[tuple(joined.T)]
+        np.add.at(between, tuple(labels[self.pairs].T), self._border_reward)
+        return together - apart - (between + between.T)[tuple(joined.T)]
+
+    @property
+    def _border_reward(self) -> np.ndarray:
+        return self.weights.contour * self.strength - self.weights.brevity * self.length
+
+    def _totals(self, labels: np.ndarray) -> Totals:
+        count = labels.max() + 1
+        return Totals(
+            counts=sum_rows(self.counts, labels, count),
+            mass=np.bincount(labels, self.mass),
+            vector=sum_rows(self.vectors * self.mass[:, None], labels, count),
+        )
+
+    def _segment_score(self, totals: Totals) -> np.ndarray:
+        histograms = self.weights.histograms * self._histogram_evidence(totals)
+        return histograms + self.weights.embedding * self._embedding_evidence(totals)
+
+    def _histogram_evidence(self, totals: Totals) -> np.ndarray:
+        colour, texture = np.split(totals.counts, [WORDS], axis=1)
+        for_colour, for_texture = self.pseudocounts
+        return dirichlet_multinomial(colour, for_colour) + dirichlet_multinomial(
+            texture, for_texture
+        )
+
+    @staticmethod
+    def _embedding_evidence(totals: Totals) -> np.ndarray:
+        return (totals.vector**2).sum(axis=1) / (2 * (totals.mass + 1))

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.special import log_ndtr
-from torch import Tensor
 
 from segprob.layered import ep
-from segprob.layered.likelihood import Appearance
+from segprob.layered.likelihood import Appearance, Terms
 from segprob.layered.prior import LayerPrior
 
 MOST_LAYERS_AT_ONCE = 256
@@ -17,12 +16,12 @@ MOST_LAYERS_AT_ONCE = 256
 
 @dataclass(frozen=True)
 class Layer:
-    """signs: (S,) y. The rest is its row of an ``ep.Sweep``."""
+    """signs: (S,) y. The rest is its row of an ``ep.Sweep``, the messages on the device."""
 
     signs: np.ndarray
-    sites: Tensor
+    messages: ep.Messages
     margins: np.ndarray
-    summary: np.ndarray
+    evidence: ep.Evidence
 
 
 @dataclass(frozen=True)
@@ -32,7 +31,7 @@ class Scored:
     labels: np.ndarray
     layers: tuple[Layer, ...]
     log_prior: float
-    terms: np.ndarray
+    terms: Terms
     score: float
 
 
@@ -59,27 +58,25 @@ class Posterior:
         results = []
         for labels, rows in zip(partitions, signs, strict=True):
             layers = tuple(self._layers[row.tobytes()] for row in rows)
-            summary = np.stack([layer.summary for layer in layers])
-            log_prior = float(
-                np.nan_to_num(ep.layer_log_evidence(summary, self.prior).sum(), nan=-1e30)
-            )
+            evidence = ep.Evidence(*np.transpose([layer.evidence for layer in layers]))
+            log_prior = ep.layer_log_evidence(evidence, self.prior).sum()
+            log_prior = float(np.nan_to_num(log_prior, nan=-1e30))
             terms = self.appearance.terms(labels)
-            score = log_prior + float(terms @ self.appearance.weights)
+            score = log_prior + float(np.dot(terms, self.appearance.weights))
             results.append(Scored(labels, layers, log_prior, terms, score))
         return results
 
     def _solve(self, rows: np.ndarray, near: Scored | None) -> None:
         signs = torch.from_numpy(rows).to(self.prior.loadings)
-        sites = signs.new_zeros(len(rows), 2, rows.shape[1])
-        if near is not None:
-            earlier = torch.from_numpy(np.stack([layer.signs for layer in near.layers])).to(signs)
-            closest = (signs.clamp_min(0) @ earlier.clamp_min(0).T).argmax(1)
-            sites = torch.stack([layer.sites for layer in near.layers])[closest]
-            sites = sites * (signs == earlier[closest])[:, None]
-        solved = ep.solve(self._factors, signs, sites, self.tolerance)
-        margins, summary = solved.margins.cpu().numpy(), solved.summary.double().cpu().numpy()
-        for parts in zip(rows, solved.sites, margins, summary, strict=True):
-            self._layers[parts[0].tobytes()] = Layer(*parts)
+        messages = ep.Messages.blank(signs) if near is None else _inherited(signs, near.layers)
+        solved = ep.solve(self._factors, signs, messages, self.tolerance)
+        margins = solved.margins.cpu().numpy()
+        evidence = torch.stack(list(solved.evidence), 1).double().cpu().numpy()
+        for index, row in enumerate(rows):
+            own = ep.Messages(*(values[index] for values in solved.messages))
+            self._layers[row.tobytes()] = Layer(
+                row, own, margins[index], ep.Evidence(*evidence[index])
+            )
 
     def ratings(self, partition: Scored) -> np.ndarray:
         """(S, K): each site's log-probability of each layer given the others, up to a constant."""
@@ -89,6 +86,16 @@ class Posterior:
         return prior + self.appearance.ratings(partition.labels)
 
 
+def _inherited(signs: torch.Tensor, layers: Sequence[Layer]) -> ep.Messages:
+    """For each of (M, S) new layers, the messages of the most similar old one, where y agrees."""
+    earlier = torch.from_numpy(np.stack([layer.signs for layer in layers])).to(signs)
+    closest = (signs.clamp_min(0) @ earlier.clamp_min(0).T).argmax(1)
+    agrees = signs == earlier[closest]
+    by_field = zip(*(layer.messages for layer in layers), strict=True)
+    return ep.Messages(*(torch.stack(values)[closest] * agrees for values in by_field))
+
+
 def _signs(labels: np.ndarray) -> np.ndarray:
+    """(K, S) y for each layer of (S,) depths."""
     depth = np.arange(labels.max() + 1)[:, None]
     return (labels == depth).astype(np.int8) - (labels > depth)

@@ -4,19 +4,26 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
+from scipy.special import logit
 
+from segprob.contours.cues import Cues, deep_cues, plain_cues
+from segprob.core.picture import Picture
 from segprob.features.color import Lab
-from segprob.features.cues import Cues
-from segprob.features.graph import COLUMNS, Graph, build_graph
-from segprob.features.hierarchy import Hierarchy, mean_strength
-from segprob.features.sites import compact_sites, fit_to_picture, flat_sites
 from segprob.features.words import word_counts
-from segprob.types import Picture
+from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, find_regions, learned_guidance
+from segprob.layered.settings import LayeredSettings
+from segprob.numerics.groups import overlaps
+from segprob.regions.graph import Graph, build_graph
+from segprob.regions.hierarchy import Hierarchy, mean_strength
+from segprob.regions.superpixels import compact_sites, fit_to_picture, flat_sites
 
 # Counts are scaled to a BSDS image's, so one tempering serves every image size.
 REFERENCE_PIXELS = 321 * 481
 HEURISTIC_RANGE = 0.2
+# A small mask's superpixels grow denser, until it covers this little of its bounding box.
+LEAST_FILLED_SHARE = 0.02
+GUIDANCE_RANGE = 1e-3, 0.995
 
 
 @dataclass(frozen=True)
@@ -57,33 +64,45 @@ class Scene:
         return np.exp(-((self.distance / HEURISTIC_RANGE) ** 2) / 2) * np.sqrt(1 - self.contour)
 
 
-def describe(
-    picture: Picture,
-    cues: Cues | None,
-    superpixels: int,
-    seed: int,
-    counts: tuple[int, ...] | None = None,
+def scene_of(model: LayeredSettings, picture: Picture, seed: int) -> Scene:
+    if model.affinity == "guided":
+        (cues,) = deep_cues([picture], model.weights, model.backbone)
+        return guided_scene(model, picture, cues, learned_guidance(model.weights), seed)
+    plain = None if model.affinity == "distance" else plain_cues(picture, model.weights)
+    return _describe(model, picture, plain, seed)
+
+
+def guided_scene(
+    model: LayeredSettings, picture: Picture, cues: Cues, learned: LearnedGuidance, seed: int
 ) -> Scene:
+    """Each superpixel takes the pair probabilities of the guided region that holds most of it."""
+    scene = _describe(model, picture, cues, seed)
+    regions = find_regions(picture, cues, learned.judge, MOST_REGIONS, model.n_segments)
+    region = overlaps(scene.sites, regions.sites).argmax(axis=1)
+    same = squareform(learned.same_segment(regions)[region][:, region], checks=False)
+    return replace(scene, guidance=logit(same.clip(*GUIDANCE_RANGE)))
+
+
+def _describe(model: LayeredSettings, picture: Picture, cues: Cues | None, seed: int) -> Scene:
     """The user's own contours, if the picture has them, take the place of the network's."""
     lab, weight = Lab()(picture), picture.weight
     if cues is not None and picture.contours is not None:
-        lines = torch.nn.functional.max_pool2d(picture.contours[None], 3, 1, 1)
-        smooth = torch.nn.functional.avg_pool2d(lines, 3, 1, 1, count_include_pad=False)
-        cues = replace(cues, boundary=torch.cat([smooth, lines]))
-    sites = flat_sites(picture, counts)
+        near = torch.nn.functional.max_pool2d(picture.contours[None], 3, 1, 1)
+        line = torch.nn.functional.avg_pool2d(near, 3, 1, 1, count_include_pad=False)
+        cues = replace(cues, line=line[0], near=near[0])
+    sites = flat_sites(picture, model.n_segments)
     if sites is None:
-        strength = None if cues is None else cues.boundary[0].cpu().numpy()
-        count = superpixels / max(float(weight.mean()), 0.02)
+        strength = None if cues is None else cues.line.cpu().numpy()
+        count = model.superpixels / max(float(weight.mean()), LEAST_FILLED_SHARE)
         sites = compact_sites(lab.cpu().numpy(), strength, round(count))
     sites = fit_to_picture(sites, picture)
     graph = build_graph(sites, weight.cpu().numpy(), lab, cues)
     generator = torch.Generator().manual_seed(seed)
     counted = word_counts(lab, torch.from_numpy(sites).to(lab.device), weight, generator)
     words = (counted * 2 * REFERENCE_PIXELS / counted.sum().clamp_min(1)).double().cpu().numpy()
-    means = graph.means
-    embedding = means[:, COLUMNS["embedding"]]
+    embedding = graph.mean("embedding")
     diagonal = np.hypot(*picture.size) / np.sqrt(weight.numel())
-    distance = (pdist(means[:, COLUMNS["place"]]) / diagonal).astype(np.float32)
+    distance = (pdist(graph.mean("place")) / diagonal).astype(np.float32)
     scene = Scene(sites, graph, words, embedding - graph.area @ embedding, distance)
     if cues is None:
         return scene

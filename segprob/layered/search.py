@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from segprob.errors import MAX_SEGMENTS
-from segprob.features.sites import overlaps
 from segprob.layered.moves import Moves
 from segprob.layered.posterior import Posterior, Scored
+from segprob.numerics.groups import overlaps
 
 PROPOSALS_AT_ONCE = 10
 DRAWS_PER_PROPOSAL = 6
@@ -32,23 +32,29 @@ def search(
     """
     seen = {start.labels.tobytes(): start for start in posterior.score(starts)}
     allowed = counts or range(1, MAX_SEGMENTS + 1)
-    for current in distinct(_ranked(seen), posterior.appearance.mass, chains):
-        moves = Moves(current, posterior, pieces, affinity, random)
+    for start in distinct(_ranked(seen), posterior.appearance.mass, chains):
+        moves = Moves(start, posterior, pieces, affinity, random)
         for done in range(0, proposals, PROPOSALS_AT_ONCE):
-            size, batch = min(PROPOSALS_AT_ONCE, proposals - done), {}
-            for _ in range(DRAWS_PER_PROPOSAL * size):
-                labels = moves.propose()
-                if labels.tobytes() not in seen and labels.max() + 1 in allowed:
-                    batch[labels.tobytes()] = labels
-                if len(batch) == size:
-                    break
-            scored = dict(
-                zip(batch, posterior.score([*batch.values()], moves.current), strict=True)
-            )
+            batch = _unseen(moves, min(PROPOSALS_AT_ONCE, proposals - done), seen, allowed)
+            scored = {s.labels.tobytes(): s for s in posterior.score(batch, near=moves.current)}
             seen |= scored
             if scored and (best := _ranked(scored)[0]).score > moves.current.score + LEAST_GAIN:
                 moves = Moves(best, posterior, pieces, affinity, random)
     return _ranked(seen)
+
+
+def _unseen(
+    moves: Moves, count: int, seen: Collection[bytes], allowed: Collection[int]
+) -> list[np.ndarray]:
+    """Up to ``count`` new proposals, each with an ``allowed`` number of layers."""
+    batch = {}
+    for _ in range(DRAWS_PER_PROPOSAL * count):
+        labels = moves.propose()
+        if labels.tobytes() not in seen and labels.max() + 1 in allowed:
+            batch[labels.tobytes()] = labels
+        if len(batch) == count:
+            break
+    return list(batch.values())
 
 
 def _ranked(partitions: dict[bytes, Scored]) -> list[Scored]:

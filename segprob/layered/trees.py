@@ -6,10 +6,12 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
-from segprob.features.graph import COLUMNS, Graph
-from segprob.features.hierarchy import Hierarchy
+from segprob.numerics.groups import ranks
+from segprob.regions.graph import Graph
+from segprob.regions.hierarchy import Hierarchy
 
 TOP_MERGES = 60
+APPEARANCE_WEIGHTS = {"lightness": 1.0, "chroma": 2.0, "texture": 2.0}
 
 
 def average_linkage(probability: np.ndarray) -> np.ndarray:
@@ -21,30 +23,32 @@ def appearance_linkage(graph: Graph) -> np.ndarray:
     """Ward's linkage of adjacent sites, on their colour and contrast."""
 
     def ward(graph: Graph) -> np.ndarray:
-        means = graph.means[:, COLUMNS["lightness"].start : COLUMNS["texture"].stop] * [
-            1,
-            2,
-            2,
-            2,
-            2,
-            2,
+        parts = [
+            np.float64(weight) * graph.mean(name) for name, weight in APPEARANCE_WEIGHTS.items()
         ]
-        gap = (np.diff(means[graph.pairs], axis=1)[:, 0] ** 2).sum(axis=1)
+        means, (first, second) = np.hstack(parts), graph.pairs.T
+        gap = ((means[second] - means[first]) ** 2).sum(axis=1)
         return gap / (1 / graph.area[graph.pairs]).sum(axis=1)
 
     return Hierarchy.of(graph, ward).linkage()
 
 
+def _children(tree: np.ndarray) -> np.ndarray:
+    """(S−1, 2): the nodes that each merge of a linkage matrix joins, the lowest merge first."""
+    return tree[:, :2].astype(int)
+
+
 def _members(tree: np.ndarray) -> list[list[int]]:
+    """The sites under each node."""
     members = [[site] for site in range(len(tree) + 1)]
-    for first, second in tree[:, :2].astype(int):
+    for first, second in _children(tree):
         members.append(members[first] + members[second])
     return members
 
 
 def pieces(tree: np.ndarray) -> np.ndarray:
     """(n, S) masks of both sides of the tree's top merges."""
-    members, nodes = _members(tree), tree[-TOP_MERGES:, :2].astype(int).ravel()
+    members, nodes = _members(tree), _children(tree)[-TOP_MERGES:].ravel()
     masks = np.zeros((len(nodes), len(tree) + 1), bool)
     for mask, node in zip(masks, nodes, strict=True):
         mask[members[node]] = True
@@ -57,11 +61,12 @@ def cuts(tree: np.ndarray, counts: Collection[int]) -> Iterator[np.ndarray]:
     wanted = {min(count, len(labels)) for count in counts}
     for count in range(1, max(wanted) + 1):
         if count > 1:
-            labels[members[int(tree[1 - count, 0])]] = count - 1
+            split_off, _ = _children(tree)[1 - count]
+            labels[members[split_off]] = count - 1
         if count in wanted:
             yield largest_first(labels)
 
 
 def largest_first(labels: np.ndarray) -> np.ndarray:
     labels = np.unique(labels, return_inverse=True)[1]
-    return np.argsort(np.argsort(-np.bincount(labels), kind="stable"))[labels]
+    return ranks(-np.bincount(labels))[labels]

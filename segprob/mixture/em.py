@@ -5,7 +5,9 @@ axis and so share the matrix products. Sites are pixels here, and regions in the
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,12 +19,13 @@ from segprob.mixture.student_t import (
     Components,
     dof_target,
     factorise,
+    lengthen_dof_step,
     log_normaliser,
     mahalanobis_forms,
     solve_dof,
     update_moments,
 )
-from segprob.quadratics import Quadratics, quadratics_of
+from segprob.numerics.quadratics import Quadratics, quadratics_of
 
 # exp2 is several times faster than exp on some CPUs, so densities are held in base 2.
 BITS = 1 / math.log(2)
@@ -31,6 +34,7 @@ LEAST_EXPONENT = -60.0
 LEAST_MIXING = 1e-12
 CPU_CHUNK_VALUES = 700_000
 DEVICE_CHUNK_VALUES = 1 << 29
+LEAST_CHUNK_SITES, MOST_CPU_CHUNK_SITES = 1024, 32_768
 
 
 def augmented(features: Tensor) -> Quadratics:
@@ -45,7 +49,8 @@ class Problem:
     weight: (B, 1, N), how much each site counts; None when all count alike.
     neighbourhood: the prior's G; None for one set of mixing weights an image.
     known: (B, K, N) one-hot where the user gave the segment, and 0 elsewhere.
-    floor: the ridge on every Σ.
+    floor: the ridge on every Σ; a number, or (B, 1, D) for each image and feature.
+    settles_dof: whether ν takes long steps, and must have converged before a fit has.
     frozen: whether the components are kept as they are.
     """
 
@@ -53,7 +58,8 @@ class Problem:
     weight: Tensor | None = None
     neighbourhood: Neighbourhood | None = None
     known: Tensor | None = None
-    floor: float = 1e-4
+    floor: Tensor | float = 1e-4
+    settles_dof: bool = False
     frozen: bool = False
 
     def select(self, images: Tensor) -> "Problem":
@@ -63,14 +69,15 @@ class Problem:
             weight=None if self.weight is None else self.weight[images],
             neighbourhood=self.neighbourhood and self.neighbourhood.select(images),
             known=None if self.known is None else self.known[images],
+            floor=self.floor[images] if isinstance(self.floor, Tensor) else self.floor,
         )
 
     def chunks(self, components: int) -> list[slice]:
         """Runs of sites whose working arrays fit a CPU's cache, or a GPU's memory."""
         table = self.quadratics.table
         budget = CPU_CHUNK_VALUES if table.is_cpu else DEVICE_CHUNK_VALUES // len(table)
-        step = max(1024, budget // (components * self.quadratics.width))
-        step = min(step, 32_768) if table.is_cpu else step
+        step = max(LEAST_CHUNK_SITES, budget // (components * self.quadratics.width))
+        step = min(step, MOST_CPU_CHUNK_SITES) if table.is_cpu else step
         return [slice(start, start + step) for start in range(0, table.shape[2], step)]
 
 
@@ -92,6 +99,32 @@ class MixtureState:
     @property
     def sizes(self) -> list[int]:
         return [mixing.shape[1] for mixing in self.mixing]
+
+    def components_of(self, fit: int) -> slice:
+        """One fit's place along the axis of components."""
+        return slice(sum(self.sizes[:fit]), sum(self.sizes[: fit + 1]))
+
+    def select_fits(self, fits: Sequence[int]) -> "MixtureState":
+        places = [self.components_of(fit) for fit in fits]
+        components = self.components.map(lambda x: torch.cat([x[:, own] for own in places], 1))
+        return MixtureState(components, tuple(self.mixing[fit] for fit in fits))
+
+    def select_images(self, images: Tensor) -> "MixtureState":
+        components = self.components.map(lambda values: values[images])
+        return MixtureState(components, tuple(mixing[images] for mixing in self.mixing))
+
+
+class Sums(NamedTuple):
+    """What the M step needs of the sites, for (B, C) components. u is 1 + d²/ν.
+
+    moments: Σ τ x̃x̃ᵀ/u in the layout of ``Quadratics.accumulate``; without u for Gaussians.
+    mass: Σ τ. log_form: Σ τ log u, and 0 for Gaussians. evidence: (B, F), Σ log₂ p(x).
+    """
+
+    moments: Tensor
+    mass: Tensor
+    log_form: Tensor
+    evidence: Tensor
 
 
 @dataclass(frozen=True)
@@ -118,11 +151,13 @@ class Density:
         offset, slope = ((BITS * x).to(quadratics.table)[..., None] for x in (offset, slope))
         return cls(quadratics.prepare(forms), offset, slope, dof is not None)
 
-    def at(self, quadratics: Quadratics, sites: slice) -> tuple[Tensor, Tensor, Tensor]:
-        """log₂ f, the form and g of it, each (B, C, n)."""
+    def at(self, quadratics: Quadratics, sites: slice) -> tuple[Tensor, Tensor, Tensor | None]:
+        """log₂ f, the form, and for Student-t the form's log, each (B, C, n)."""
         form = quadratics.evaluate(self.forms, sites)
-        energy = form.clamp_min_(1).log() if self.heavy_tailed else form
-        return (energy * self.slope).add_(self.offset), form, energy
+        if not self.heavy_tailed:
+            return (form * self.slope).add_(self.offset), form, None
+        log_form = form.clamp_min_(1).log()
+        return (log_form * self.slope).add_(self.offset), form, log_form
 
 
 def posterior(log_density: Tensor, mixing: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -141,57 +176,67 @@ def posterior(log_density: Tensor, mixing: list[Tensor]) -> tuple[Tensor, Tensor
 
 def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> MixtureState:
     """Update τ, then α and p. Shapes are fixed and nothing waits on the device."""
-    quadratics, weight, sizes = problem.quadratics, problem.weight, state.sizes
+    sums, resp = _expect(problem, state, keep_resp or problem.neighbourhood is not None)
+    total = sums.mass[:, state.components_of(0)].sum(1, keepdim=True)
+    shares = sums.mass / total
+    components = state.components if problem.frozen else _maximise(problem, state.components, sums)
+    if problem.neighbourhood is None:
+        mixing = list(shares.to(problem.quadratics.table)[..., None].split(state.sizes, 1))
+    else:
+        present = None if problem.weight is None else problem.weight.sign()
+        mixing = [update_mixing(r, *local_moments(r, problem.neighbourhood, present)) for r in resp]
+    mixing = [_with_known(p.clamp_min_(LEAST_MIXING), problem.known) for p in mixing]
+    return MixtureState(components, tuple(mixing), resp, shares, sums.evidence / (BITS * total))
+
+
+def _expect(
+    problem: Problem, state: MixtureState, keep_resp: bool
+) -> tuple[Sums, tuple[Tensor, ...]]:
+    """The E step, a chunk of sites at a time: the sums in float64, and each fit's τ if asked."""
+    quadratics, table, sizes = problem.quadratics, problem.quadratics.table, state.sizes
     density = Density.of(state.components, quadratics)
-    keep_resp = keep_resp or problem.neighbourhood is not None
-    table, mixing = quadratics.table, [_with_known(p, problem.known) for p in state.mixing]
-    kept = [table.new_empty(len(table), k, table.shape[2]) for k in sizes] if keep_resp else []
-    sums = []
+    mixing = [_with_known(p, problem.known) for p in state.mixing]
+    kept = tuple(table.new_empty(len(table), k, table.shape[2]) for k in sizes if keep_resp)
+    chunks = []
     for sites in problem.chunks(sum(sizes)):
-        log_density, form, energy = density.at(quadratics, sites)
-        resp, evidence = posterior(
-            log_density, [p[..., sites] if p.shape[2] > 1 else p for p in mixing]
-        )
+        log_density, form, log_form = density.at(quadratics, sites)
+        local_mixing = [p[..., sites] if p.shape[2] > 1 else p for p in mixing]
+        resp, evidence = posterior(log_density, local_mixing)
         for whole, part in zip(kept, resp.split(sizes, 1), strict=False):
             whole[..., sites] = part
-        if weight is not None:
-            resp, evidence = resp.mul_(weight[..., sites]), evidence.mul_(weight[..., sites])
+        if problem.weight is not None:
+            resp.mul_(problem.weight[..., sites])
+            evidence.mul_(problem.weight[..., sites])
         count = resp.sum(2)
-        log_form = energy.mul_(resp).sum(2) if density.heavy_tailed else count
-        moments = quadratics.accumulate(resp.div_(form) if density.heavy_tailed else resp, sites)
-        sums.append((moments, count, log_form, evidence.sum(2)))
-    moments, count, log_form, evidence = (
-        torch.stack(x).double().sum(0) for x in zip(*sums, strict=True)
-    )
-    total = count[:, : sizes[0]].sum(1, keepdim=True)
-    components = state.components
-    if not problem.frozen:
-        components = _maximise(problem, components.dof, quadratics.unpack(moments), count, log_form)
-    if problem.neighbourhood is None:
-        mixing = list((count / total).to(table)[..., None].split(sizes, 1))
-    else:
-        present = None if weight is None else weight.sign()
-        mixing = [update_mixing(r, *local_moments(r, problem.neighbourhood, present)) for r in kept]
-    mixing = [_with_known(p.clamp_min_(LEAST_MIXING), problem.known) for p in mixing]
-    return MixtureState(
-        components, tuple(mixing), tuple(kept), count / total, evidence / (BITS * total)
-    )
+        if log_form is None:
+            log_form_sum, weights = torch.zeros_like(count), resp
+        else:
+            log_form_sum, weights = log_form.mul_(resp).sum(2), resp.div_(form)
+        moments = quadratics.accumulate(weights, sites)
+        chunks.append(Sums(moments, count, log_form_sum, evidence.sum(2)))
+    return Sums(*(torch.stack(parts).double().sum(0) for parts in zip(*chunks, strict=True))), kept
 
 
 def _with_known(mixing: Tensor, known: Tensor | None) -> Tensor:
     return mixing if known is None else torch.where(known.any(1, keepdim=True), known, mixing)
 
 
-def _maximise(
-    problem: Problem, dof: Tensor | None, moments: Tensor, count: Tensor, log_form: Tensor | None
-) -> Components:
-    """α from the sums over sites. ω is (ν+D)/ν over the form, and the sums lack that factor."""
-    if dof is not None and log_form is not None:
-        dimensions = moments.shape[-1] - 1
-        factor, mass = (dof + dimensions) / dof, count.clamp_min(TINY)
+def _maximise(problem: Problem, before: Components, sums: Sums) -> Components:
+    """The M step for α. The paper's ω is (ν+D)/ν over u, and the sums lack that factor."""
+    moments, dof = problem.quadratics.unpack(sums.moments), before.dof
+    if dof is not None:
+        dimensions = before.mean.shape[-1]
+        factor, count = (dof + dimensions) / dof, sums.mass.clamp_min(TINY)
         moments = moments * factor[..., None, None]
-        mean_log_weight, mean_weight = factor.log() - log_form / mass, moments[..., 0, 0] / mass
-        dof = solve_dof(dof_target(dof, dimensions, mean_log_weight, mean_weight))
+        mean_log_weight = factor.log() - sums.log_form / count
+        target = dof_target(dof, dimensions, mean_log_weight, moments[..., 0, 0] / count)
+        dof = solve_dof(
+            lengthen_dof_step(target, dof, dimensions) if problem.settles_dof else target
+        )
+    return _components(problem, moments, sums.mass, dof)
+
+
+def _components(problem: Problem, moments: Tensor, count: Tensor, dof: Tensor | None) -> Components:
     eps = torch.finfo(problem.quadratics.table.dtype).eps
     mean, scale = update_moments(moments, count, problem.floor, eps)
     return Components(mean, factorise(scale, problem.floor), dof)
@@ -200,10 +245,10 @@ def _maximise(
 def components_from(problem: Problem, resp: Tensor, heavy_tailed: bool) -> Components:
     """Starting components: the Gaussian moments of (B, C, N) memberships."""
     quadratics = problem.quadratics
-    resp = resp + LEAST_MIXING
+    resp = resp.to(quadratics.table) + LEAST_MIXING
     resp = resp if problem.weight is None else resp * problem.weight
     sums = [quadratics.accumulate(resp[..., s], s) for s in problem.chunks(resp.shape[1])]
     moments = quadratics.unpack(torch.stack(sums).double().sum(0))
     count = moments[..., 0, 0]
     dof = torch.full_like(count, FIRST_DOF) if heavy_tailed else None
-    return _maximise(problem, dof, moments, count, None)
+    return _components(problem, moments, count, dof)

@@ -2,12 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from segprob.core.picture import Picture
+from segprob.core.segmentation import Segmentation
 from segprob.mixture import initialize
 from segprob.mixture.em import (
     LEAST_MIXING,
@@ -16,22 +18,21 @@ from segprob.mixture.em import (
     augmented,
     components_from,
 )
-from segprob.mixture.iterate import Fit, iterate
+from segprob.mixture.iterate import Fit, Trace, iterate
 from segprob.mixture.prepare import Prepared, kernel_factors, prepare
 from segprob.mixture.prior import Convolution
 from segprob.mixture.results import to_segmentation
+from segprob.mixture.settings import MixtureSettings
 from segprob.mixture.student_t import Components
-from segprob.models.mixture import StudentMixture
-from segprob.resample import resize
-from segprob.segmentation import Segmentation
-from segprob.types import Picture
+from segprob.numerics.resample import resize
 
 LEAST_WARMUP_SITES = 12_000
 LEAST_WARMUP_SIGMA = 1.25
+LEAST_WARMUP_SIDE = 8
 
 
 def fit_pictures(
-    model: StudentMixture, pictures: Sequence[Picture], seed: int
+    model: MixtureSettings, pictures: Sequence[Picture], seed: int
 ) -> list[Segmentation]:
     """Results in input order; pictures of one size and feature count share a batch."""
     items = [prepare(model, picture) for picture in pictures]
@@ -46,25 +47,32 @@ def fit_pictures(
     return [results[index] for index in range(len(items))]
 
 
-def _warmup_stride(model: StudentMixture, item: Prepared) -> int:
+def _warmup_stride(model: MixtureSettings, item: Prepared) -> int:
     """How far apart the warm-up's pixels are; 1 means that there is none."""
     picture = item.picture
     if not model.warmup or picture.flat or picture.hinted or model.kernel is not None:
         return 1
-    stride = math.sqrt(float(picture.weight.sum()) / LEAST_WARMUP_SITES)
-    return max(1, int(min(stride, model.sigma / LEAST_WARMUP_SIGMA, min(picture.size) / 8)))
+    limits = (
+        math.sqrt(float(picture.weight.sum()) / LEAST_WARMUP_SITES),
+        model.sigma / LEAST_WARMUP_SIGMA,
+        min(picture.size) / LEAST_WARMUP_SIDE,
+    )
+    return max(1, int(min(limits)))
 
 
 def _fit_batch(
-    model: StudentMixture, items: list[Prepared], stride: int, seed: int
+    model: MixtureSettings, items: list[Prepared], stride: int, seed: int
 ) -> list[list[Fit]]:
     features = torch.stack([item.features for item in items])
-    weight = torch.stack([item.picture.weight for item in items])[:, None]
+    weight = torch.stack([item.picture.weight for item in items])[:, None].to(features)
     problem = _problem(model, items, features, weight, 1)
-    stopping = model.max_iterations, model.tolerance
-    if stride == 1:
-        state = _start(model, items, problem, features, weight, 1, seed)
+
+    def run(state: MixtureState) -> list[list[Fit]]:
+        stopping = model.max_iterations, model.tolerance
         return iterate(problem, state, *stopping, model.history, model.compile)
+
+    if stride == 1:
+        return run(_start(model, items, problem, features, weight, 1, seed))
     size = items[0].picture.size
     sites = initialize.stratified_sites(size, stride, seed).to(features.device)
     features, weight = features.flatten(2)[:, :, sites], weight.flatten(2)[:, :, sites]
@@ -73,29 +81,36 @@ def _fit_batch(
     early = iterate(coarse, state, model.warmup, 0, model.history)
 
     def enlarge(maps: Tensor) -> Tensor:
-        return resize(maps.float().unflatten(1, sites.shape), size).flatten(1)
+        return resize(maps.to(features).unflatten(1, sites.shape), size).flatten(1)
 
-    def mixing(fit: Fit) -> Tensor:
-        shares = fit.trace[-1, 1 : 1 + len(fit.probs), None].to(fit.probs)
-        return (enlarge(fit.probs) if model.spatial_prior else shares).clamp_min(LEAST_MIXING)
-
-    state = MixtureState(
-        Components.join([[fit.components for fit in fits] for fits in early]),
-        tuple(torch.stack([mixing(fit) for fit in column]) for column in zip(*early, strict=True)),
-    )
-    late = iterate(problem, state, *stopping, model.history, model.compile)
-
-    def with_warmup(before: Fit, fit: Fit) -> Fit:
-        history = (*(enlarge(maps).half() for maps in before.history), *fit.history)
-        return replace(fit, history=history, trace=torch.cat([before.trace, fit.trace]))
-
+    late = run(_continued(early, enlarge if model.spatial_prior else None))
     if not model.history:
         return late
-    return [list(map(with_warmup, *pair)) for pair in zip(early, late, strict=True)]
+    return [
+        [_after_warmup(before, fit, enlarge) for before, fit in zip(*fits, strict=True)]
+        for fits in zip(early, late, strict=True)
+    ]
+
+
+def _continued(early: list[list[Fit]], enlarge: Callable[[Tensor], Tensor] | None) -> MixtureState:
+    """The state in which the warm-up's fits go on: with enlarged maps, or else with shares."""
+
+    def mixing(fit: Fit) -> Tensor:
+        values = enlarge(fit.probs) if enlarge else fit.trace.shares[-1, :, None].to(fit.probs)
+        return values.clamp_min(LEAST_MIXING)
+
+    components = Components.join([[fit.components for fit in fits] for fits in early])
+    by_fit = zip(*early, strict=True)
+    return MixtureState(components, tuple(torch.stack(list(map(mixing, fits))) for fits in by_fit))
+
+
+def _after_warmup(before: Fit, fit: Fit, enlarge: Callable[[Tensor], Tensor]) -> Fit:
+    history = (*(enlarge(maps).half() for maps in before.history), *fit.history)
+    return replace(fit, history=history, trace=Trace.join([before.trace, fit.trace]))
 
 
 def _problem(
-    model: StudentMixture, items: list[Prepared], features: Tensor, weight: Tensor, stride: int
+    model: MixtureSettings, items: list[Prepared], features: Tensor, weight: Tensor, stride: int
 ) -> Problem:
     neighbourhood = known = None
     if model.spatial_prior:
@@ -107,14 +122,15 @@ def _problem(
         augmented(features.flatten(2)),
         weight=None if items[0].picture.valid is None else weight.flatten(2),
         neighbourhood=neighbourhood,
-        known=known,
-        floor=model.ridge,
+        known=None if known is None else known.to(features),
+        floor=torch.stack([item.floor for item in items])[:, None],
+        settles_dof=model.raw,
         frozen=not model.refit,
     )
 
 
 def _start(
-    model: StudentMixture,
+    model: MixtureSettings,
     items: list[Prepared],
     problem: Problem,
     features: Tensor,
@@ -128,7 +144,7 @@ def _start(
     sizes = [count for count in counts for _ in range(1 if hinted else model.restarts)]
     mixing = tuple(features.new_full((len(items), size, 1), 1 / size) for size in sizes)
     if priors:
-        mixing = (torch.stack(priors).clamp_min(LEAST_MIXING),)
+        mixing = (torch.stack(priors).to(features).clamp_min(LEAST_MIXING),)
     if items[0].picture.start is not None:
         return MixtureState(initialize.earlier_components(items, heavy_tailed), mixing)
     memberships = priors

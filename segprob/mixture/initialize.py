@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from segprob.features.kmeans import nearest_centre, refine_centres, seed_centres
+from segprob.io.hints import UNMARKED
 from segprob.mixture.prepare import Prepared
 from segprob.mixture.prior import Convolution, gaussian_kernel
 from segprob.mixture.student_t import FIRST_DOF, Components
-from segprob.types import UNMARKED
+from segprob.numerics.kmeans import nearest_centre, refine_centres, seed_centres
 
 KMEANS_SAMPLE = 2000
+KMEANS_POINTS_PER_CENTRE = 20
 KMEANS_STEPS = 8
 MOST_DEVIATIONS = 6.0
 DEVIATION_WEIGHT = 4.0
@@ -40,7 +41,7 @@ def clustering_space(
     With the spatial prior, segments are patches and may differ in spread alone, so the points
     are local means and local deviations.
     """
-    scale = item.projection.inverse.norm(dim=0)
+    scale = item.projection.deviations
     scale = (scale / scale.max()).to(features)[:, None]
     points = features.flatten(1)
     if not item.picture.flat:
@@ -59,7 +60,11 @@ def kmeans_memberships(
     """One-hot (C, N) for every K and restart, from (N, D) points with (N,) weights."""
     candidates = weight.nonzero()[:, 0]
     order = torch.randperm(len(candidates), generator=generator_for(seed))
-    sample = points[candidates[order[: max(KMEANS_SAMPLE, 20 * max(counts))].to(points.device)]]
+    sample = points[
+        candidates[
+            order[: max(KMEANS_SAMPLE, KMEANS_POINTS_PER_CENTRE * max(counts))].to(points.device)
+        ]
+    ]
     memberships = []
     for count in counts:
         for restart in range(restarts):
@@ -76,13 +81,13 @@ def known_segments(scribbles: Tensor, count: int) -> Tensor:
 
 def scribbled_memberships(points: Tensor, weight: Tensor, known: Tensor, seed: int) -> Tensor:
     """(K, N): the scribbles, and for each segment without any, the worst-explained cluster."""
-    memberships = known.clone()
+    memberships = known.to(points, copy=True)
     marked = known.sum(1) > 0
     if marked.all():
         return memberships
     clusters = kmeans_memberships(points, weight, [len(known)], 1, seed) * weight
     means, taken = (
-        x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, known[marked])
+        x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, memberships[marked])
     )
     distance = torch.cdist(means, taken).amin(1)
     memberships[~marked] = clusters[distance.argsort(descending=True)[: int((~marked).sum())]]

@@ -5,23 +5,40 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from segprob.data.images import naming_source, to_array
+from segprob.core.picture import Picture
 from segprob.errors import MAX_CHANNELS, InputError
-from segprob.features.pca import Projection, principal_components, standardisation, trimmed_sample
+from segprob.io.decode import decode
+from segprob.io.naming import naming
 from segprob.mixture.prior import gaussian_kernel
-from segprob.models.mixture import AUTOMATIC_COUNTS, StudentMixture
+from segprob.mixture.settings import AUTOMATIC_COUNTS, MixtureSettings
+from segprob.numerics.pca import (
+    SAMPLE,
+    Projection,
+    principal_components,
+    standardisation,
+    trimmed_sample,
+)
 from segprob.registry import build_feature
-from segprob.types import Picture
+
+# Raw data's noise is gauged by this quantile of the non-zero steps between neighbours.
+SMALL_STEP_QUANTILE = 0.05
+# Under this floor, in units of the features' variance, float32 moments would bias Σ.
+LEAST_FLOAT32_FLOOR = 2e-6
+MOST_KERNEL_SIDE = 401
 
 
 @dataclass(frozen=True)
 class Prepared:
-    """features: (D, H, W), after ``projection``. counts: the values of K to fit."""
+    """features: (D, H, W), after ``projection``. counts: the values of K to fit.
+
+    floor: (D,) float64, the ridge on each Σ.
+    """
 
     picture: Picture
     features: Tensor
     projection: Projection
     counts: tuple[int, ...]
+    floor: Tensor
 
     @property
     def batch_key(self) -> tuple:
@@ -30,24 +47,49 @@ class Prepared:
         given = (
             x is None for x in (picture.scribbles, picture.prior, picture.start, picture.valid)
         )
-        return self.features.shape, self.counts, *given
+        return self.features.shape, self.features.dtype, self.counts, *given
 
 
-def prepare(model: StudentMixture, picture: Picture) -> Prepared:
+def prepare(model: MixtureSettings, picture: Picture) -> Prepared:
     shared = {name: getattr(model, name) for name in ("orientations", "scales", "backbone")}
-    if picture.start is not None and "projection" not in picture.start.parameters:
-        raise InputError("start= needs a result of a mixture such as model=student")
     names = model.features
-    if picture.flat if picture.start is None else picture.start.report.get("flat"):
+    if fitted_as_flat(picture):
         names = tuple(name for name in names if name != "steerable") or names
     features = torch.cat([build_feature(name, shared)(picture) for name in names])
     if features.shape[1:] != picture.size or len(features) > 2 * MAX_CHANNELS:
         raise InputError(f"features must be (D, {picture.size}), not {tuple(features.shape)}")
     projection = _projection(model, picture, features)
-    return Prepared(picture, projection(features), projection, _counts(model, picture))
+    floor, dtype = torch.full_like(projection.deviations, model.ridge), torch.float32
+    if model.raw and model.floor is None:
+        floor = floor.minimum(
+            _rounding_variance(features, picture.valid) / projection.deviations**2
+        )
+        dtype = torch.float64 if floor.min() < LEAST_FLOAT32_FLOOR else dtype
+    return Prepared(
+        picture, projection(features, dtype), projection, _counts(model, picture), floor
+    )
 
 
-def _projection(model: StudentMixture, picture: Picture, features: Tensor) -> Projection:
+def fitted_as_flat(picture: Picture) -> bool:
+    """Whether filters are left out, lest their ringing pass for texture. A start decides it."""
+    return picture.flat if picture.start is None else bool(picture.start.report.get("flat"))
+
+
+def _rounding_variance(features: Tensor, valid: Tensor | None) -> Tensor:
+    """(D,): the variance of rounding to the small steps that each of (D, H, W) channels takes.
+
+    For whole numbers that is 1/12, which keeps components from collapsing onto single levels.
+    For continuous values it is a thousandth of the noise's, however far apart the segments lie.
+    """
+    rows = slice(None, None, 1 + features[0].numel() // SAMPLE)
+    steps = features[:, rows].diff(dim=2).abs()
+    counted = steps > 0 if valid is None else (steps > 0) & valid[rows, 1:] & valid[rows, :-1]
+    steps = torch.nn.functional.pad(steps.masked_fill(~counted, torch.nan), (0, 1), value=torch.nan)
+    small = steps.flatten(1).nanquantile(SMALL_STEP_QUANTILE, 1, interpolation="lower")
+    return small.nan_to_num(torch.inf) ** 2 / 12
+
+
+def _projection(model: MixtureSettings, picture: Picture, features: Tensor) -> Projection:
     if picture.start is not None:
         centre, matrix = (picture.start.parameters[name] for name in ("centre", "projection"))
         if len(centre) != len(features):
@@ -66,7 +108,7 @@ def _projection(model: StudentMixture, picture: Picture, features: Tensor) -> Pr
     return principal_components(sample, model.variance)
 
 
-def _counts(model: StudentMixture, picture: Picture) -> tuple[int, ...]:
+def _counts(model: MixtureSettings, picture: Picture) -> tuple[int, ...]:
     if (given := picture.given_segments(model.n_segments)) is not None:
         return (given,)
     if not model.refit:
@@ -75,17 +117,18 @@ def _counts(model: StudentMixture, picture: Picture) -> tuple[int, ...]:
     return model.n_segments or tuple(k for k in AUTOMATIC_COUNTS if k <= sites) or (1,)
 
 
-def kernel_factors(model: StudentMixture, features: Tensor, stride: int = 1) -> tuple[Tensor, ...]:
+def kernel_factors(model: MixtureSettings, features: Tensor, stride: int = 1) -> tuple[Tensor, ...]:
     """G for (..., H, W) features on a grid of every ``stride``-th pixel."""
     if model.kernel is None:
         return gaussian_kernel(model.sigma / stride, features.shape[-2:], features)
-    values = to_array(model.kernel).values
+    values = decode(model.kernel).values
     kernel = torch.from_numpy(values.mean(axis=2, dtype=float))
-    with naming_source(model.kernel):
+    with naming(model.kernel):
         if not (kernel.isfinite().all() and kernel.min() >= 0 and kernel.max() > 0):
             raise InputError("the kernel needs finite weights of 0 or more, not all 0")
-        if len(kernel) % 2 == 0 or len(kernel.T) % 2 == 0 or max(kernel.shape) > 401:
+        if len(kernel) % 2 == 0 or len(kernel.T) % 2 == 0 or max(kernel.shape) > MOST_KERNEL_SIDE:
             raise InputError(
-                f"the kernel is {len(kernel)}×{len(kernel.T)}; give it odd sides of at most 401"
+                f"the kernel is {len(kernel)}×{len(kernel.T)}; "
+                f"give it odd sides of at most {MOST_KERNEL_SIDE}"
             )
     return ((kernel / kernel.max()).to(features),)

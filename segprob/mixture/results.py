@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from segprob.core.segmentation import Segmentation
 from segprob.mixture.choose import merit
 from segprob.mixture.iterate import Fit
-from segprob.mixture.prepare import Prepared
-from segprob.models.mixture import StudentMixture
-from segprob.segmentation import Segmentation
+from segprob.mixture.prepare import Prepared, fitted_as_flat
+from segprob.mixture.settings import MixtureSettings
 
 
-def to_segmentation(model: StudentMixture, item: Prepared, fits: Sequence[Fit]) -> Segmentation:
+def to_segmentation(model: MixtureSettings, item: Prepared, fits: Sequence[Fit]) -> Segmentation:
     """The best restart of each K, with the best K as the answer and the rest as alternatives."""
     best = [
         max((fit for fit in fits if len(fit.probs) == count), key=lambda fit: fit.log_likelihood)
@@ -26,7 +26,7 @@ def to_segmentation(model: StudentMixture, item: Prepared, fits: Sequence[Fit]) 
     return replace(results.pop(chosen), alternatives=tuple(results))
 
 
-def _describe(model: StudentMixture, item: Prepared, fit: Fit, answer: bool) -> Segmentation:
+def _describe(model: MixtureSettings, item: Prepared, fit: Fit, answer: bool) -> Segmentation:
     """Alternatives keep their maps in float16 and no τ, which makes them a quarter the size."""
     picture, count = item.picture, len(fit.probs)
     # Flat artwork leaves no doubt about any pixel, and p would round off its corners.
@@ -35,11 +35,12 @@ def _describe(model: StudentMixture, item: Prepared, fit: Fit, answer: bool) -> 
 
     def maps(values: Tensor) -> np.ndarray:
         values = values if len(kept) == count else values[..., kept.to(values.device), :]
+        values = values.float() if values.dtype == torch.float64 else values
         return values.unflatten(-1, picture.size).cpu().numpy()
 
     inverse, components = item.projection.inverse.cpu(), fit.components.map(lambda x: x[0].cpu())
     factor = inverse @ components.scale_tril[kept]
-    shares, dof = fit.trace[:, 1 + kept], fit.trace[:, 1 + count + kept]
+    shares, dof = fit.trace.shares[:, kept], fit.trace.dof[:, kept]
     tensors = {
         "mean": item.projection.centre.cpu() + components.mean[kept] @ inverse.T,
         "scale": factor @ factor.mT,
@@ -48,7 +49,7 @@ def _describe(model: StudentMixture, item: Prepared, fit: Fit, answer: bool) -> 
         "centre": item.projection.centre,
         "projection": item.projection.matrix,
         "ranges": picture.ranges,
-        "log_likelihood": fit.trace[:, 0] + _log_jacobian(item),
+        "log_likelihood": fit.trace.log_likelihood + _log_jacobian(item),
         "weights_trace": shares,
         "dof_trace": dof,
     }
@@ -62,7 +63,8 @@ def _describe(model: StudentMixture, item: Prepared, fit: Fit, answer: bool) -> 
         "iterations": fit.iterations,
         "converged": fit.converged,
         "log_likelihood": float(parameters["log_likelihood"][-1]),
-        "flat": picture.flat if picture.start is None else picture.start.report.get("flat"),
+        "flat": fitted_as_flat(picture),
+        "dtype": picture.dtype,
     }
     site_probs = maps(probs if answer else probs.half())
     if len(kept) < count:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import softmax
 
-from segprob.data.synthetic import smooth_noise
+from segprob.stimuli.layouts import smooth_noise, spread_out
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,7 @@ def sample_image(
     random, count = np.random.default_rng(seed), len(dof)
     probs = softmax(certainty * smooth_noise((count, *size), min(size) / 7, random), axis=0)
     labels = (random.random(size) > probs.cumsum(axis=0)[:-1]).sum(axis=0)
-    tries = random.uniform(0.15, 0.85, (50, count, channels))
-    gaps = np.linalg.norm(tries[:, :, None] - tries[:, None], axis=3) + np.eye(count)
-    mean = tries[gaps.min(axis=(1, 2)).argmax()]
+    mean = spread_out(random.uniform(0.15, 0.85, (50, count, channels)))
     factor = spread * (
         np.eye(channels) + 0.25 * random.standard_normal((count, channels, channels))
     )

@@ -10,7 +10,11 @@ from torch import Tensor
 LEAST_DOF, MOST_DOF = 0.5, 200.0
 FIRST_DOF = 5.0
 NEWTON_STEPS = 2
+ROUNDING_MARGIN = 32
 TINY = 1e-30
+# ν's lengthened step: the share of Fisher scoring's that is taken, and the most by which it
+# multiplies Eq. 8's, beyond which the rounding of float32 sums would make ν wander.
+SCORING_SHARE, MOST_GAIN = 0.8, 200.0
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def log_normaliser(components: Components) -> Tensor:
 
 
 def update_moments(
-    moments: Tensor, count: Tensor, floor: float, eps: float
+    moments: Tensor, count: Tensor, floor: Tensor | float, eps: float
 ) -> tuple[Tensor, Tensor]:
     """μ and Σ (Eqs. 6 and 7) from ``moments`` Σ τ ω x̃ x̃ᵀ and ``count`` Σ τ.
 
@@ -74,12 +78,12 @@ def update_moments(
     total = moments[..., 0, 0].clamp_min(TINY)
     mean = moments[..., 0, 1:] / total[..., None]
     scatter = moments[..., 1:, 1:] - moments[..., 1:, :1] * mean[..., None, :]
-    ridge = floor + 32 * eps * mean.square().sum(-1, keepdim=True)
+    ridge = floor + ROUNDING_MARGIN * eps * mean.square().sum(-1, keepdim=True)
     scale = scatter / count.clamp_min(TINY)[..., None, None]
     return mean, scale + torch.diag_embed(ridge.expand_as(mean))
 
 
-def factorise(scale: Tensor, floor: float) -> Tensor:
+def factorise(scale: Tensor, floor: Tensor | float) -> Tensor:
     """Cholesky factors, without waiting on the device.
 
     Should rounding leave a matrix indefinite, its diagonal stands in for one iteration.
@@ -95,6 +99,23 @@ def dof_target(
     """κ (Eq. 9), from the τ-weighted means of log ω and ω."""
     half = (dof + dimensions) / 2
     return half.log() - half.digamma() - 1 - mean_log_weight + mean_weight
+
+
+def lengthen_dof_step(target: Tensor, dof: Tensor, dimensions: int) -> Tensor:
+    """κ moved further the same way, so that ν takes about the step of Fisher scoring.
+
+    EM's step falls short by the ratio of the information about ν that the data hold to what
+    they would hold if ω were known. That ratio nears 0 as ν grows, where EM would need thousands
+    of iterations. The fixed point is the same.
+    """
+    half, total = dof / 2, dof + dimensions
+    with_weights = half.polygamma(1) / 4 - 1 / (2 * dof)
+    observed = (half.polygamma(1) - (total / 2).polygamma(1)) / 4
+    observed = observed - dimensions * (total + 4) / (2 * dof * total * (total + 2))
+    gain = (SCORING_SHARE * with_weights / observed.clamp_min(TINY)).clamp(1, MOST_GAIN)
+    current = half.log() - half.digamma()
+    lengthened = current + gain * (target - current)
+    return lengthened.clamp(torch.minimum(target, current / 2), torch.maximum(target, current * 2))
 
 
 def solve_dof(target: Tensor) -> Tensor:

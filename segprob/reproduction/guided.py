@@ -6,18 +6,19 @@ from typing import Literal
 import numpy as np
 
 from segprob.api import evaluate
-from segprob.data.synthetic import texture_mosaic
+from segprob.contours.cues import deep_cues, plain_cues
+from segprob.core.model import Model
+from segprob.core.picture import Picture
+from segprob.core.segmentation import Segmentation
 from segprob.evaluation.scores import MEASURES
-from segprob.features.hierarchy import mean_strength
-from segprob.figures import overlay
-from segprob.guided.fit import DETAILS, at_detail, deep_cues, learned_guidance
-from segprob.guided.regions import MOST_REGIONS, find_regions
-from segprob.layered.fit import plain_cues
-from segprob.models.base import Model, settings
-from segprob.reproduction.workbench import Workbench, gallery, panels
-from segprob.segmentation import Segmentation
+from segprob.guided.fit import DETAILS, at_detail
+from segprob.guided.regions import MOST_REGIONS, find_regions, learned_guidance
+from segprob.plotting.figures import gallery, panels
+from segprob.regions.hierarchy import mean_strength
+from segprob.reproduction.workbench import Workbench
+from segprob.schema import settings
+from segprob.stimuli.layouts import texture_mosaic
 from segprob.training.views import read_example, textures_in
-from segprob.types import Picture
 
 MOSAICS = 20
 MOSAIC_CELLS = 5
@@ -65,7 +66,7 @@ def tables(bench: Workbench) -> None:
     bench.add_table("The guided models", ["model", "protocol", *MEASURES], rows)
 
     steps = {
-        title: bench.benchmark(f"ablation_{stage}", Ablation(stage=stage))
+        title: bench.benchmark(f"ablation_{stage}", f"ablation/{stage}")
         for stage, title in STAGES.items()
     }
     steps["+ mixture and pair calibration (guided)"] = summaries["guided"]
@@ -110,6 +111,6 @@ def mosaics(bench: Workbench) -> None:
         )
         result = bench.segment(image, "guided", n_segments=MOSAIC_CELLS)
         scores.append(evaluate(result, labels).ari)
-        shown.append((f"aRI {scores[-1]:.2f}", overlay(result)))
+        shown.append((f"aRI {scores[-1]:.2f}", result.overlay()))
     figure, title = gallery([shown[:4], shown[4:8]]), f"{MOSAICS} texture mosaics, given K"
     bench.add_figure("mosaics", title, figure, mean_ari=np.mean(scores), least_ari=min(scores))

@@ -6,9 +6,10 @@ from scipy.optimize import linear_sum_assignment
 
 from segprob.api import evaluate
 from segprob.evaluation.scores import MEASURES, Scores
-from segprob.figures import paint
 from segprob.mixture.sample import sample_image
-from segprob.reproduction.workbench import Workbench, gallery
+from segprob.plotting.figures import gallery
+from segprob.plotting.pictures import paint
+from segprob.reproduction.workbench import Workbench
 
 # aRI, RI, F_b and F_op as published, on BSDS500 with the best K for each image and score.
 PUBLISHED = {

@@ -8,15 +8,21 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from segprob.data.datasets import find_root
+from segprob.evaluation.boundaries import Matches
 from segprob.evaluation.scores import Truth
 from segprob.experiments.options import Data
-from segprob.figures import overlay, paint
-from segprob.layered.fit import build_posterior, explore, learned_for, scene_of
+from segprob.io.datasets import find_root
+from segprob.io.labels import Annotations
+from segprob.io.settings import Reading
+from segprob.layered.fit import build_posterior, explore
+from segprob.layered.learned import learned_for
+from segprob.layered.scene import scene_of
 from segprob.layered.trees import largest_first
 from segprob.pipeline import read_job
+from segprob.plotting.figures import gallery, panels
+from segprob.plotting.pictures import paint
 from segprob.registry import build_model
-from segprob.reproduction.workbench import Workbench, correlation, gallery, panels
+from segprob.reproduction.workbench import Workbench, correlation
 from segprob.runtime import full_precision
 from segprob.training.pairs import majority_labels
 
@@ -82,7 +88,7 @@ def prior_figures(bench: Workbench) -> None:
     model, samples, candidates = build_model("layered"), [], []
     log_priors: list[np.ndarray] = []
     for index, sample in enumerate(tqdm(bench.samples, "priors", disable=None)):
-        job, humans = read_job(model, sample.image), bench.humans(sample)
+        job, humans = read_job(model, sample.image, Reading()), bench.humans(sample)
         if job.picture.size != job.size:
             continue
         with full_precision():
@@ -110,9 +116,12 @@ def prior_figures(bench: Workbench) -> None:
                     )
             log_priors.append(np.array(row))
             if index < FEW_IMAGES:
-                ranked, truth = explore(model, scene, posterior, affinity, 0), Truth(list(humans))
+                ranked, truth = (
+                    explore(model, scene, posterior, affinity, 0),
+                    Truth(Annotations(list(humans))),
+                )
                 scored = [
-                    (p.score - ranked[0].score, truth.score(p.labels[scene.sites], (0,) * 4).pri)
+                    (p.score - ranked[0].score, truth.score(p.labels[scene.sites], Matches()).pri)
                     for p in ranked[::3]
                 ]
                 candidates.append(np.array(scored).T)
@@ -153,7 +162,10 @@ def modes(bench: Workbench) -> None:
         result = bench.segment(sample.image, "layered", chains=3)
         found = (result, *result.alternatives[:3])
         rows.append(
-            [(f"score {r.report['score'] - result.report['score']:.1f}", overlay(r)) for r in found]
+            [
+                (f"score {r.report['score'] - result.report['score']:.1f}", r.overlay())
+                for r in found
+            ]
         )
     bench.add_figure("modes", "Modes of the posterior, most probable on the left", gallery(rows, 3))
 

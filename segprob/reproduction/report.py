@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from segprob.atomic import write_json, write_text
 from segprob.experiments.benchmark import samples_of
 from segprob.experiments.options import ReproduceOptions
 from segprob.experiments.run import Run
+from segprob.io.atomic import write_json, write_text
 from segprob.reproduction import guided, mixture_paper, poster, variability
 from segprob.reproduction.workbench import Workbench
 
@@ -26,9 +26,9 @@ def reproduce(options: ReproduceOptions, run: Run) -> Path:
     samples = [sample for sample in samples_of(options.data) if sample.truths]
     bench, report = Workbench(options, run, samples), run.out / "report.md"
     title = f"# Results on {len(samples)} images\n"
-    with run.recorded("report.md", "statistics.json", "figures", "benchmarks"):
-        for step in (step for part in options.parts for step in PARTS[part]):
-            step(bench)
-            write_text(report, "\n".join([title, *bench.sections]))
-            write_json(run.out / "statistics.json", bench.statistics)
+    for step in (step for part in options.parts for step in PARTS[part]):
+        step(bench)
+        run.changed = True
+        write_text(report, "\n".join([title, *bench.sections]))
+        write_json(run.out / "statistics.json", bench.statistics)
     return report

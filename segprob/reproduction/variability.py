@@ -5,8 +5,9 @@ from scipy.ndimage import gaussian_filter
 from tqdm import tqdm
 
 from segprob.evaluation.thinning import label_boundaries
-from segprob.figures import entropy_picture, paint
-from segprob.reproduction.workbench import Workbench, correlation, gallery, panels
+from segprob.plotting.figures import gallery, panels
+from segprob.plotting.pictures import paint
+from segprob.reproduction.workbench import Workbench, correlation
 
 # The paper does not define its "areas"; ours are square windows.
 WINDOW = 40
@@ -40,7 +41,7 @@ def figures_3_to_5(bench: Workbench) -> None:
     rows = [
         [
             ("image", np.asarray(r.preview)),
-            ("entropy", entropy_picture(r)),
+            ("entropy", r.entropy_picture()),
             ("human contours", c / max(c.max(), 1e-9)),
         ]
         for r, _, c in examples

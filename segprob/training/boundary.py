@@ -7,21 +7,27 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torchvision.transforms.v2 import functional as transforms
 from tqdm import trange
 
-from segprob.checkpoints import load_tensors, save_tensors
+from segprob.contours.backbone import PATCH
+from segprob.contours.network import EMBEDDING_STRIDE, BoundaryNetwork
 from segprob.errors import InputError
-from segprob.features.backbone import PATCH
-from segprob.features.network import EMBEDDING_STRIDE, BoundaryNetwork
+from segprob.io.weights import load_tensors, save_tensors
 from segprob.training.optimiser import Optimiser
-from segprob.training.views import View, fast_precision
+from segprob.training.views import View, fast_precision, turned
 
 CROP = 168
 BATCH = 6
 PAIRS = 768
 BOUNDARY_WEIGHT = 2.0
 PAIR_WEIGHT = 0.4
-CHECKPOINT_STEPS = 200
+LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.15
+LOG_STEPS, CHECKPOINT_STEPS = 10, 200
+# Two pixels whose embeddings are this far apart are as likely to be joined as not.
+EVEN_DISTANCE = 4
+QUARTER_TURN_CHANCES = 0.7, 0.1, 0.1, 0.1
+NOISE_CHANCE = 0.2
 Log = Callable[[str, float, int], None]
 
 
@@ -33,32 +39,34 @@ def train_network(
     device: torch.device,
     log: Log,
     seed: int = 0,
-) -> None:
-    """Write a trained network to ``path``, going on from its last checkpoint if there is one."""
+) -> dict[str, Tensor]:
+    """A trained network's weights, kept at ``path``. It goes on from its last checkpoint."""
     if path.exists():
-        return
+        return load_tensors(path)
     torch.manual_seed(seed)
     network = kind().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = Optimiser(network, rate=4e-3, decay=0.15)
+    optimiser = Optimiser(network, LEARNING_RATE, WEIGHT_DECAY)
     checkpoint, done = path.with_suffix(".checkpoint"), 0
     if checkpoint.exists():
         saved = load_tensors(checkpoint)
         network.load_state_dict({name: saved[name] for name in network.state_dict()})
         optimiser.restore(saved)
         done = int(saved["step"])
-    examples = [view.load() for view in views]
-    examples = [example for example in examples if min(example["image"].shape[1:]) >= CROP]
-    if not examples:
+    loaded = [(view.load(), view.weight) for view in views]
+    usable = [pair for pair in loaded if min(pair[0]["image"].shape[1:]) >= CROP]
+    if not any(weight == 1 for _, weight in usable):
         raise InputError(f"training needs images of at least {CROP}×{CROP} pixels")
+    examples, weights = zip(*usable, strict=True)
+    chances = np.array(weights) / sum(weights)
     for step in trange(done, steps, desc=path.stem, disable=None):
         random = np.random.default_rng([seed, step])
         torch.manual_seed(int(random.integers(2**31)))
-        crops = [_crop(examples[i], random) for i in random.integers(len(examples), size=BATCH)]
+        crops = [_crop(examples[i], random) for i in random.choice(len(examples), BATCH, p=chances)]
         losses = _losses(network, crops, device)
         network.zero_grad()
         (losses["boundary"] + PAIR_WEIGHT * losses["pairs"]).backward()
         optimiser.step((step + 0.5) / steps)
-        if step % 10 == 0:
+        if step % LOG_STEPS == 0:
             for name, loss in losses.items():
                 log(f"{path.stem}/{name}", loss.item(), step)
         if (step + 1) % CHECKPOINT_STEPS == 0:
@@ -67,6 +75,7 @@ def train_network(
     state = network.state_dict()
     save_tensors(path, {name: w.half() if w.ndim == 4 else w for name, w in state.items()})
     checkpoint.unlink(missing_ok=True)
+    return load_tensors(path)
 
 
 def _crop(example: dict[str, Tensor], random: np.random.Generator) -> dict[str, Tensor]:
@@ -78,17 +87,23 @@ def _crop(example: dict[str, Tensor], random: np.random.Generator) -> dict[str, 
         side = CROP // PATCH
         crop["tokens"] = example["tokens"][row : row + side, column : column + side]
     else:
-        mirrored, turns = random.random() < 0.5, random.choice(4, p=(0.7, 0.1, 0.1, 0.1))
-        crop = {n: (x.flip(2) if mirrored else x).rot90(turns, (1, 2)) for n, x in crop.items()}
-    image = (crop["image"] / 255) ** random.uniform(0.75, 1.3)
-    grey = image.mean(0)
+        mirrored, turns = random.random() < 0.5, random.choice(4, p=QUARTER_TURN_CHANCES)
+        crop = {name: turned(maps, mirrored, turns) for name, maps in crop.items()}
+    return crop | {"image": _jitter(transforms.to_dtype(crop["image"], scale=True), random)}
+
+
+def _jitter(image: Tensor, random: np.random.Generator) -> Tensor:
+    """Another exposure of a (3, H, W) image in [0, 1]. Grey stays grey."""
+    image = transforms.adjust_gamma(image, random.uniform(0.75, 1.3))
     if (image != image[0]).any():
         tint = torch.tensor(random.uniform(0.9, 1.1, (3, 1, 1)), dtype=torch.float32)
-        image = torch.lerp(grey, image, random.uniform(0.6, 1.4)) * tint
-    image = (image - 0.5) * random.uniform(0.75, 1.15) + random.uniform(0.42, 0.58)
-    if random.random() < 0.2:
-        image = image + torch.randn_like(grey) * random.uniform(0, 0.04)
-    return crop | {"image": image.clamp(0, 1)}
+        image = transforms.adjust_saturation(image, random.uniform(0.6, 1.4)) * tint
+    contrast, middle = random.uniform(0.75, 1.15), random.uniform(0.42, 0.58)
+    image = (image - 0.5) * contrast + middle
+    if random.random() < NOISE_CHANCE:
+        grain = torch.zeros_like(image[:1])
+        image = image + transforms.gaussian_noise(grain, sigma=random.uniform(0, 0.04), clip=False)
+    return image.clamp(0, 1)
 
 
 def _losses(
@@ -120,4 +135,4 @@ def _pair_loss(embedding: Tensor, humans: Tensor) -> Tensor:
     vectors = embedding.flatten(1).T.float()
     distance = ((vectors[a] - vectors[b]).square().sum(1) + 1e-4).sqrt()
     same = (labels[:, a] == labels[:, b]).float().mean(0)
-    return functional.binary_cross_entropy_with_logits(4 - distance, same)
+    return functional.binary_cross_entropy_with_logits(EVEN_DISTANCE - distance, same)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from segprob.features.classifier import Classifier
+from segprob.numerics.classifier import Classifier
 
 BATCH = 512
 

@@ -7,22 +7,21 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from segprob.checkpoints import load_module, weights_path
-from segprob.features.cues import Cues, extract_cues
-from segprob.features.graph import Graph
-from segprob.features.hierarchy import Judge, mean_strength, merge_rounds
-from segprob.features.network import DeepBoundaryNetwork
-from segprob.features.sites import overlaps, sum_rows
-from segprob.guided.fit import learned_guidance
-from segprob.guided.layers import guided_scene
-from segprob.guided.regions import LearnedGuidance, Regions, find_basins
-from segprob.layered.scene import Scene
-from segprob.models.layered import LayeredModel
+from segprob.contours.cues import Cues, extract_cues
+from segprob.contours.network import DeepBoundaryNetwork
+from segprob.core.picture import Picture
+from segprob.guided.regions import LearnedGuidance, Regions, find_basins, learned_guidance
+from segprob.io.weights import load_module, weights_path
+from segprob.layered.model import LayeredModel
+from segprob.layered.scene import Scene, guided_scene
+from segprob.numerics.groups import overlaps, sum_rows
+from segprob.regions.graph import Graph
+from segprob.regions.hierarchy import Judge, mean_strength, merge_rounds
+from segprob.regions.measurements import measure_borders
 from segprob.training.boundary import Log
 from segprob.training.classifier import fit_classifier
 from segprob.training.pairs import sample_pairs
 from segprob.training.views import View, photograph_of
-from segprob.types import Picture
 
 BORDERS_PER_ROUND = 60
 PAIRS_PER_IMAGE = 3000
@@ -56,7 +55,7 @@ def train_guided(
     views: Sequence[View], cache: Path, effort: float, device: torch.device, log: Log
 ) -> LearnedGuidance:
     """The merge classifier sees the borders that plain merging meets, then those that it does."""
-    chosen = [view for view in views if view.kind != "augmented"]
+    chosen = [view for view in views if view.kind in ("photo", "mirrored", "mosaic", "stimulus")]
     cases = [
         (*find_basins(p, cues), humans) for p, cues, humans in held_out_cues(chosen, cache, device)
     ]
@@ -94,6 +93,6 @@ def _borders(
         sides = np.stack([table.argmax(axis=1)[pairs] for table in tables])
         kept = (sides[..., 0] != sides[..., 1]).mean(axis=0)
         weight = np.sqrt(step.graph.area[pairs].min(axis=1), dtype=float)
-        rows.append((step.graph.measure()[chosen], kept, weight))
+        rows.append((measure_borders(step.graph)[chosen], kept, weight))
         tables = [sum_rows(table, step.groups, step.groups.max() + 1) for table in tables]
     return tuple(map(np.concatenate, zip(*rows, strict=True)))

@@ -3,32 +3,67 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.optimize import minimize, minimize_scalar
+from scipy.special import softmax
 from tqdm import tqdm
 
+from segprob.evaluation.boundaries import Matches
 from segprob.evaluation.scores import Truth
-from segprob.features.sites import sum_rows
 from segprob.features.words import WORDS
-from segprob.layered.fit import MODES, agreement_table, build_posterior, explore, memberships
+from segprob.io.labels import Annotations
+from segprob.layered import fit
 from segprob.layered.learned import KINDS, Learned
-from segprob.layered.likelihood import dirichlet_multinomial
+from segprob.layered.likelihood import Terms, dirichlet_multinomial
 from segprob.layered.prior import size_log_probability
 from segprob.layered.scene import Scene
 from segprob.layered.search import distinct
-from segprob.models.layered import LayeredModel
+from segprob.layered.settings import LayeredSettings
+from segprob.numerics.classifier import Classifier
+from segprob.numerics.groups import sum_rows
 from segprob.training.boundary import Log
 from segprob.training.classifier import fit_classifier
 from segprob.training.pairs import majority_labels, sample_pairs
 
 PAIRS_PER_IMAGE = 4000
+# The prior ties distant sites too, so this share of its pairs is drawn from anywhere.
+FAR_SHARE = 0.7
+CLASSIFIER_STEPS, CLASSIFIER_DECAY = 1500, 0.01
 CANDIDATES_PER_SEARCH = 12
-# The likelihood's weights: the first two rounds' for each term, then a grid around the best.
-POSTER_WEIGHTS = np.array([[0.0015, 0, 0, 0], [0.003, 0, 0, 0]])
-CUED_WEIGHTS = np.array([[0.001, 0.1, 150, 45], [0.0005, 0.05, 300, 150]])
+# Each weight is tried at these multiples of its best value so far.
 FACTORS = 2.0 ** np.array([-1, -0.5, -0.2, 0, 0.2, 0.5, 1])
+# The choice among an image's candidates is softened by this share of their scores' deviation.
+SOFTNESS = 0.1
+
+
+class Schedule(NamedTuple):
+    """Searches of so many images: once under each of ``first``, then under the best so far."""
+
+    images: int
+    first: tuple[Terms, ...]
+    refinements: int
+
+
+POSTER_SCHEDULE = Schedule(100, (Terms(0.0015, 0, 0, 0), Terms(0.003, 0, 0, 0)), refinements=1)
+CUED_SCHEDULE = Schedule(70, (Terms(0.001, 0.1, 150, 45), Terms(0.0005, 0.05, 300, 150)), 2)
+
+
+class Candidates(NamedTuple):
+    """n partitions of one image. terms: (n, Terms). quality: the mean of PRI and covering."""
+
+    log_prior: np.ndarray
+    terms: np.ndarray
+    quality: np.ndarray
+
+
+class PairRows(NamedTuple):
+    """A classifier's inputs for some pairs of sites, and the share of annotators who join each."""
+
+    table: np.ndarray
+    same: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -51,10 +86,10 @@ def fit_pseudocounts(examples: Sequence[Example]) -> list[float]:
     )
 
     def best(counts: np.ndarray) -> float:
-        fit = minimize_scalar(
+        found = minimize_scalar(
             lambda x: -dirichlet_multinomial(counts, np.exp(x)).sum(), bounds=(-7, 3)
         )
-        return float(np.exp(fit.x))
+        return float(np.exp(found.x))
 
     return [best(half) for half in np.split(segments, [WORDS], axis=1)]
 
@@ -72,92 +107,90 @@ def fit_pitman_yor(partitions: Sequence[np.ndarray]) -> list[float]:
 
 
 def train_layered(
-    model: LayeredModel, examples: Sequence[Example], effort: float, device: torch.device, log: Log
+    model: LayeredSettings,
+    examples: Sequence[Example],
+    effort: float,
+    device: torch.device,
+    log: Log,
 ) -> Learned:
     learned, random = KINDS[model.affinity]().requires_grad_(False), np.random.default_rng(0)
+    partitions = [labels for example in examples for labels in example.majority]
     learned.pseudocounts.copy_(torch.tensor(fit_pseudocounts(examples)))
-    learned.pitman_yor.copy_(
-        torch.tensor(fit_pitman_yor([r for e in examples for r in e.majority]))
-    )
-    steps = max(20, round(1500 * effort))
+    learned.pitman_yor.copy_(torch.tensor(fit_pitman_yor(partitions)))
     if learned.pairs is not None:
-        tables, targets = [], []
-        for example in examples:
-            rows, same = sample_pairs(
-                example.scene.sites, example.humans, PAIRS_PER_IMAGE, random, 0.7
-            )
-            tables.append(example.scene.pair_table(rows))
-            targets.append(same)
-        loss = fit_classifier(
-            learned.pairs, np.concatenate(tables), np.concatenate(targets), None, steps, 0.01
+        rows = [_prior_pairs(example, random) for example in examples]
+        log(f"{learned.file}/pair loss", _fit_pairs(learned.pairs, rows, effort), 0)
+
+    schedule = CUED_SCHEDULE if model.affinity in ("all", "guided") else POSTER_SCHEDULE
+    tuning = examples[: max(2, round(schedule.images * effort))]
+    pools: list[list[Candidates]] = [[] for _ in tuning]
+    best = np.array(schedule.first[0], float)
+    for turn, given in enumerate([*schedule.first, *[None] * schedule.refinements]):
+        learned.weights.copy_(torch.tensor(best if given is None else given))
+        rows = []
+        for example, pool in zip(tqdm(tuning, learned.file, disable=None), pools, strict=True):
+            candidates, pairs = _search(model, learned, example, device, random)
+            pool.append(candidates)
+            rows.append(pairs)
+        log(
+            f"{learned.file}/quality", float(np.mean([pool[-1].quality[0] for pool in pools])), turn
         )
-        log(f"{learned.file}/pair loss", loss, 0)
-    cued = model.affinity in ("all", "guided")
-    tuning = examples[: max(2, round((70 if cued else 100) * effort))]
-    rounds = list(CUED_WEIGHTS if cued else POSTER_WEIGHTS)
-    truths = [Truth(list(example.humans)) for example in tuning]
-    pools: list[list[np.ndarray]] = [[] for _ in tuning]
-    best = rounds[0]
-    for turn in range(len(rounds) + 1 + cued):
-        learned.weights.copy_(torch.from_numpy(rounds[turn] if turn < len(rounds) else best))
-        outcomes = [
-            _search(model, learned, example, truth, device, random)
-            for example, truth in zip(tqdm(tuning, learned.file, disable=None), truths, strict=True)
-        ]
-        for pool, outcome in zip(pools, outcomes, strict=True):
-            pool.append(outcome[0])
-        log(f"{learned.file}/quality", float(np.mean([o[0][0, -1] for o in outcomes])), turn)
-        best = best_weights([np.concatenate(pool) for pool in pools], best)
+        pooled = [Candidates(*map(np.concatenate, zip(*pool, strict=True))) for pool in pools]
+        best = best_weights(pooled, best)
     learned.weights.copy_(torch.from_numpy(best))
-    table, same = (np.concatenate([outcome[part] for outcome in outcomes]) for part in (1, 2))
-    log(
-        f"{learned.file}/agreement loss",
-        fit_classifier(learned.agreement, table, same, None, steps, 0.01),
-        0,
-    )
+    log(f"{learned.file}/agreement loss", _fit_pairs(learned.agreement, rows, effort), 0)
     return learned
 
 
+def _prior_pairs(example: Example, random: np.random.Generator) -> PairRows:
+    scene = example.scene
+    pairs, same = sample_pairs(scene.sites, example.humans, PAIRS_PER_IMAGE, random, FAR_SHARE)
+    return PairRows(scene.pair_table(pairs), same)
+
+
+def _fit_pairs(classifier: Classifier, rows: Sequence[PairRows], effort: float) -> float:
+    table, same = map(np.concatenate, zip(*rows, strict=True))
+    steps = max(20, round(CLASSIFIER_STEPS * effort))
+    return fit_classifier(classifier, table, same, None, steps, CLASSIFIER_DECAY)
+
+
 def _search(
-    model: LayeredModel,
+    model: LayeredSettings,
     learned: Learned,
     example: Example,
-    truth: Truth,
     device: torch.device,
     random: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Candidates as rows of log-prior, TERMS and quality; and pairs for the calibration."""
-    scene = example.scene
-    posterior, affinity = build_posterior(scene, learned, model.rank, device)
-    ranked = explore(
-        replace(model, proposals=model.proposals * 3 // 4), scene, posterior, affinity, 0
-    )
+) -> tuple[Candidates, PairRows]:
+    """The distinct partitions of a shortened search, best first, and pairs for the calibration."""
+    scene, truth = example.scene, Truth(Annotations(list(example.humans)))
+    posterior, affinity = fit.build_posterior(scene, learned, model.rank, device)
+    shortened = replace(model, proposals=model.proposals * 3 // 4)
+    ranked = fit.explore(shortened, scene, posterior, affinity, 0)
     modes = distinct(ranked, posterior.appearance.mass, CANDIDATES_PER_SEARCH)
-    scores = (truth.score(mode.labels[scene.sites], (0, 0, 0, 0)) for mode in modes)
-    candidates = [
-        [mode.log_prior, *mode.terms, (score.pri + score.covering) / 2]
-        for mode, score in zip(modes, scores, strict=True)
-    ]
-    rows, same = sample_pairs(scene.sites, example.humans, PAIRS_PER_IMAGE, random)
-    table = agreement_table(
-        scene, affinity, memberships(posterior, ranked[0], affinity), modes[:MODES]
+    scores = [truth.score(mode.labels[scene.sites], Matches()) for mode in modes]
+    candidates = Candidates(
+        log_prior=np.array([mode.log_prior for mode in modes]),
+        terms=np.array([mode.terms for mode in modes]),
+        quality=np.array([(score.pri + score.covering) / 2 for score in scores]),
     )
-    return np.array(candidates), table[rows], same
+    pairs, same = sample_pairs(scene.sites, example.humans, PAIRS_PER_IMAGE, random)
+    probs = fit.memberships(posterior, ranked[0], affinity**fit.VOTE_SHARPNESS)
+    table = fit.agreement_table(scene, affinity, probs, modes[: fit.MODES])
+    return candidates, PairRows(table[pairs], same)
 
 
-def best_weights(pools: Sequence[np.ndarray], start: np.ndarray) -> np.ndarray:
+def best_weights(pools: Sequence[Candidates], start: np.ndarray) -> np.ndarray:
     """The weights under which each image's most probable candidate is best, on average.
 
     The choice among candidates is softened, so that no single image's tie decides it.
     """
     best = start
     for _ in range(2):
-        grid = np.array(list(product(*(FACTORS * w if w else [0] for w in best))))
+        grid = np.array(list(product(*(FACTORS * weight if weight else [0] for weight in best))))
         quality = np.zeros(len(grid))
         for pool in pools:
-            scores = pool[:, 0] + grid @ pool[:, 1:-1].T
-            softness = 0.1 * np.std(scores, axis=1, keepdims=True) + 1e-6
-            chances = np.exp((scores - scores.max(axis=1, keepdims=True)) / softness)
-            quality += chances @ pool[:, -1] / chances.sum(axis=1)
+            scores = pool.log_prior + grid @ pool.terms.T
+            temperature = SOFTNESS * scores.std(axis=1, keepdims=True) + 1e-6
+            quality += softmax(scores / temperature, axis=1) @ pool.quality
         best = grid[quality.argmax()]
     return best

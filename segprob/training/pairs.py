@@ -3,7 +3,7 @@
 import numpy as np
 
 from segprob.evaluation.uncertainty import draw_pairs, judgements
-from segprob.features.sites import overlaps, renumber
+from segprob.numerics.groups import overlaps, renumber
 
 
 def majority_labels(sites: np.ndarray, humans: np.ndarray) -> np.ndarray:

@@ -1,99 +1,125 @@
-"""``segprob train``: each model's stages. A stage whose file exists is not run again."""
+"""``segprob train``: each model's stages. Each weights file carries the key of what made it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from tqdm import tqdm
 
-from segprob.atomic import write_text
-from segprob.checkpoints import save_tensors, weights_path
+from segprob.contours.network import BoundaryNetwork, DeepBoundaryNetwork
 from segprob.errors import InputError
 from segprob.experiments.benchmark import samples_of
 from segprob.experiments.board import Board
+from segprob.experiments.keys import digest, environment_digest, files_named
 from segprob.experiments.options import TrainOptions
-from segprob.experiments.run import Run, digest
-from segprob.features.network import BoundaryNetwork, DeepBoundaryNetwork
-from segprob.layered.fit import scene_of
+from segprob.experiments.run import Run
+from segprob.guided.model import GuidedModel
+from segprob.io.datasets import Sample
+from segprob.io.weights import save_tensors, stored_key, weights_path
 from segprob.layered.learned import KINDS
-from segprob.models.guided import GuidedModel
-from segprob.models.layered import LayeredModel
+from segprob.layered.model import LayeredModel
+from segprob.layered.scene import Scene, scene_of
 from segprob.registry import build_model
 from segprob.runtime import full_precision
+from segprob.schema import values_of
 from segprob.training.boundary import Log, train_network
 from segprob.training.guided import held_out_scenes, train_guided
 from segprob.training.layered import Example, train_layered
 from segprob.training.views import View, cache_views, photograph_of, read_example
-from segprob.types import Sample
 
 FOLDS = 2
-STEPS = {"boundary": 12_000, "boundary_deep": 8000, "fold": 3000}
+STEPS = {"boundary": 12_000, "boundary_deep": 10_000, "fold": 3500}
 
 
 class Recipe:
-    """The stages, which write into ``weights`` and keep their working files in ``cache``."""
+    """One model's stages, which write into ``weights`` and keep working files under ``cache``."""
 
-    def __init__(self, samples: Sequence[Sample], effort: float, run: Run, log: Log) -> None:
+    def __init__(
+        self, model: Any, samples: Sequence[Sample], effort: float, run: Run, log: Log
+    ) -> None:
         self.samples, self.effort, self.log = samples, effort, log
-        self.weights, self.cache = run.out / "weights", run.out / "cache"
-        self.device, self.seed = torch.device(run.device), run.config.get("seed", 0)
+        self.weights, self.device = run.out / "weights", torch.device(run.device)
+        self.model, self.seed = build_model(model, weights=self.weights), run.config.get("seed", 0)
+        data = (path for sample in samples for path in (sample.image, *sample.truths))
+        plain = digest(effort, self.seed, environment_digest(run.device), files=data)
+        deep = digest(plain, "deep", files=files_named(model.backbone))
+        self.plain_cache, self.deep_cache = run.out / "cache" / plain, run.out / "cache" / deep
+        # Each stage's key, in the order in which the stages run.
+        self.keys: dict[str, str] = {}
+        affinity = getattr(model, "affinity", "guided")
+        if affinity == "guided":
+            self.keys = {"boundary_deep": deep, "guided": deep}
+        elif affinity != "distance":
+            self.keys = {"boundary": plain}
+        if isinstance(model, LayeredModel):
+            settings = values_of(model) | {"weights": None, "backbone": None}
+            self.keys[KINDS[affinity].file] = digest(plain, self.keys, settings)
 
-    def _network(self, kind: Any, views: Sequence[View], steps: int, path: Path) -> None:
-        train_network(
-            kind, views, max(2, round(steps * self.effort)), path, self.device, self.log, self.seed
-        )
+    def pending(self) -> list[str]:
+        return [name for name, key in self.keys.items() if stored_key(self.path(name)) != key]
 
-    def _views(self, deep: bool, backbone: str | None = None) -> list[View]:
-        folder = self.cache / ("deep_views" if deep else "views")
-        return cache_views(self.samples, folder, FOLDS, backbone, deep, self.device)
+    def path(self, stage: str) -> Path:
+        return weights_path(stage, self.weights)
 
-    def boundary(self) -> None:
-        if not (path := weights_path("boundary", self.weights)).exists():
-            self._network(BoundaryNetwork, self._views(deep=False), STEPS["boundary"], path)
+    def run(self, stage: str) -> None:
+        stages = {"boundary": self._boundary, "boundary_deep": self._deep, "guided": self._guided}
+        save_tensors(self.path(stage), stages.get(stage, self._layered)(), self.keys[stage])
 
-    def guided(self, backbone: str | None) -> list[View]:
-        """The classifiers learn from networks that never saw their image, as in real use."""
-        views = self._views(True, backbone)
+    def _network(self, kind: Any, views: Sequence[View], steps: int, path: Path) -> dict:
+        steps = max(2, round(steps * self.effort))
+        return train_network(kind, views, steps, path, self.device, self.log, self.seed)
+
+    def _boundary(self) -> dict:
+        views = cache_views(self.samples, self.plain_cache / "views", FOLDS, self.device)
+        path = weights_path("boundary", self.plain_cache)
+        return self._network(BoundaryNetwork, views, STEPS["boundary"], path)
+
+    def _deep_views(self) -> list[View]:
+        folder, backbone = self.deep_cache / "views", self.model.backbone
+        return cache_views(self.samples, folder, FOLDS, self.device, deep=True, backbone=backbone)
+
+    def _deep(self) -> dict:
+        path = weights_path("boundary_deep", self.deep_cache)
+        return self._network(DeepBoundaryNetwork, self._deep_views(), STEPS["boundary_deep"], path)
+
+    def _held_out_views(self) -> list[View]:
+        """The views, once each fold has a network that never saw it, as in real use."""
+        views = self._deep_views()
         for fold in range(FOLDS):
             others = [view for view in views if view.fold != fold]
-            self._network(
-                DeepBoundaryNetwork, others, STEPS["fold"], weights_path(f"fold{fold}", self.cache)
-            )
-        final = weights_path("boundary_deep", self.weights)
-        self._network(DeepBoundaryNetwork, views, STEPS["boundary_deep"], final)
-        if not (path := weights_path("guided", self.weights)).exists():
-            torch.manual_seed(self.seed)
-            with full_precision():
-                learned = train_guided(views, self.cache, self.effort, self.device, self.log)
-            save_tensors(path, learned.state_dict())
+            path = weights_path(f"fold{fold}", self.deep_cache)
+            self._network(DeepBoundaryNetwork, others, STEPS["fold"], path)
         return views
 
-    def layered(self, model: LayeredModel) -> None:
-        if (path := weights_path(KINDS[model.affinity].file, self.weights)).exists():
-            return
-        model = build_model(model, weights=self.weights)
-        views = self.guided(model.backbone) if model.affinity == "guided" else []
-        if model.affinity in ("all", "heuristic"):
-            self.boundary()
+    def _guided(self) -> dict:
+        views = self._held_out_views()
         torch.manual_seed(self.seed)
         with full_precision():
-            scenes = (
-                held_out_scenes(model, views, self.cache, self.device)
-                if views
-                else self._scenes(model)
-            )
-            examples = [Example.of(*pair) for pair in scenes]
-            learned = train_layered(model, examples, self.effort, self.device, self.log)
-        save_tensors(path, learned.state_dict())
+            learned = train_guided(views, self.deep_cache, self.effort, self.device, self.log)
+        return learned.state_dict()
 
-    def _scenes(self, model: LayeredModel) -> Any:
+    def _layered(self) -> dict:
+        if self.model.affinity == "guided":
+            views = self._held_out_views()
+            scenes = held_out_scenes(self.model, views, self.deep_cache, self.device)
+        else:
+            scenes = self._scenes()
+        torch.manual_seed(self.seed)
+        with full_precision():
+            examples = [Example.of(scene, humans) for scene, humans in scenes]
+            learned = train_layered(self.model, examples, self.effort, self.device, self.log)
+        return learned.state_dict()
+
+    def _scenes(self) -> Iterator[tuple[Scene, np.ndarray]]:
         for image, humans in map(read_example, tqdm(self.samples, "superpixels", disable=None)):
-            yield scene_of(model, photograph_of(image).to(self.device), self.seed), humans.numpy()
+            picture = photograph_of(image).to(self.device)
+            yield scene_of(self.model, picture, self.seed), humans.numpy()
 
 
-def train(model: Any, options: TrainOptions, run: Run) -> Path:
-    """Train ``model``, going on from whatever ``run.out`` holds, and return the weights' folder."""
+def train(model: Any, options: TrainOptions, run: Run) -> str:
+    """Train ``model``, going on from whatever ``run.out`` holds, and say what was done."""
     if not isinstance(model, GuidedModel | LayeredModel):
         raise InputError("only guided and the layered models have weights; choose one as model=")
     samples = samples_of(options.data)
@@ -101,19 +127,17 @@ def train(model: Any, options: TrainOptions, run: Run) -> Path:
         raise InputError(f"{bare[0]}: no ground truth of this name; add it or remove the image")
     if len(samples) < FOLDS:
         raise InputError(f"training needs at least {FOLDS} images; check data.root and data.limit")
-    key = digest(
-        options.effort, options.seed, files=(p for s in samples for p in (s.image, *s.truths))
-    )
-    stamp = run.out / "cache" / "key.txt"
-    if stamp.exists() and stamp.read_text() != key:
-        raise InputError(
-            f"{run.out} was trained with other data, effort or seed; choose another out="
-        )
-    with run.recorded("weights", "cache"), Board(run.out / "tensorboard") as board:
-        write_text(stamp, key)
-        recipe = Recipe(samples, options.effort, run, board.log_scalar)
-        if isinstance(model, GuidedModel):
-            recipe.guided(model.backbone)
-        else:
-            recipe.layered(model)
-    return recipe.weights
+    with Board(run.out / "tensorboard") as board:
+        recipe = Recipe(model, samples, options.effort, run, board.log_scalar)
+        stages = recipe.pending()
+        in_the_way = [path for path in map(recipe.path, stages) if path.exists()]
+        if in_the_way and not options.overwrite:
+            raise InputError(
+                f"{in_the_way[0]} was trained with other data, effort or seed, or other model "
+                "settings, device or versions; choose another out=, or pass overwrite=true"
+            )
+        for stage in stages:
+            recipe.run(stage)
+            run.changed = True
+    done = f"Trained {', '.join(stages)}" if stages else "These weights were trained already"
+    return f"{done}. Use them with model.weights={recipe.weights}"

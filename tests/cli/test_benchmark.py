@@ -12,7 +12,7 @@ from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import segprob
-from segprob.data.labels import read_label_maps
+from segprob.io.labels import read_annotations
 
 QUICK = "model.n_segments=[2,3,4]", "model.max_iterations=8", "log_images=0"
 
@@ -81,6 +81,16 @@ def test_a_sweep_ends_in_one_paired_comparison(cli, dataset, tmp_path):
     assert "| human" in (tmp_path / "out/comparison.md").read_text()
 
 
+@pytest.mark.parametrize(("name", "jobs"), [("table1", 4), ("poster", 7), ("ablation", 4)])
+def test_each_experiment_is_a_sweep(cli, make_dataset, tmp_path, name, jobs):
+    root = make_dataset(tmp_path / "data", 1, (24, 32))
+    assert (
+        cli("benchmark", f"+experiment={name}", f"data.root={root}", "log_images=0", "out=out")[0]
+        == 0
+    )
+    assert len({row["job"] for row in rows(tmp_path / "out/comparison.csv")}) == jobs
+
+
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_merged_shards_score_as_one_run(cli, dataset, tmp_path, launcher):
     words = "benchmark", "model=gaussian", f"data.root={dataset}", *QUICK
@@ -112,7 +122,7 @@ def test_score_names_missing_and_wrong_sized_files(cli, dataset, tmp_path):
     (truths / "0.mat").rename(truths / "=1+1.mat")
     (tmp_path / "mine").mkdir()
     for name in ("=1+1", "1"):
-        np.save(tmp_path / f"mine/{name}.npy", read_label_maps(truths / f"{name}.mat")[0])
+        np.save(tmp_path / f"mine/{name}.npy", read_annotations(truths / f"{name}.mat").maps[0])
     np.save(tmp_path / "mine/2.npy", np.zeros((5, 5)))
     status, _, errors = cli("score", "mine", truths, "out=out")
     assert status == 1 and "2.npy" in errors and "3.mat" in errors

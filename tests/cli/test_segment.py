@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import segprob
-from segprob import storage
+from segprob.io import results
 
 QUICK = "model=student", "model.n_segments=2", "log_images=0"
 
@@ -30,7 +30,7 @@ def test_the_shell_and_python_agree(cli, folder, tmp_path):
     (out,) = (tmp_path / "outputs").iterdir()
     expected = segprob.segment(folder / "a.png", segprob.StudentMixture(n_segments=4), seed=3)
     np.testing.assert_array_equal(segprob.load(out / "a").probs, expected.probs)
-    assert {path.name for path in (out / "a").iterdir()} == set(storage.FOLDER)
+    assert {path.name for path in (out / "a").iterdir()} == set(expected.folder_writers())
     run = json.loads((out / "run.json").read_text())
     assert (run["seed"], run["config"]["model"]["sigma"]) == (3, 4.25)
     assert run["images"][0]["converged"] is True and list((out / "tensorboard").iterdir())
@@ -70,14 +70,14 @@ def test_one_bad_file_stops_nothing_and_no_output_overwrites_another(
 def test_a_stopped_run_leaves_whole_results_and_resumes(
     cli, folder, tmp_path, monkeypatch, fault, status
 ):
-    write, calls = storage.FOLDER["overlay.png"], []
+    write, calls = results.write_label_png, []
 
-    def failing(result, path):
-        calls.append(write(result, path))
+    def failing(*arguments):
+        calls.append(write(*arguments))
         if len(calls) == 2:
             raise fault
 
-    monkeypatch.setitem(storage.FOLDER, "overlay.png", failing)
+    monkeypatch.setattr(results, "write_label_png", failing)
     assert cli("segment", folder, "out=out", *QUICK)[0] == status
     assert [path.name for path in (tmp_path / "out").iterdir() if path.is_dir()] == ["a"]
     assert cli("segment", folder, "out=out", *QUICK)[0] == 0
@@ -143,6 +143,7 @@ def test_help_and_argument_errors_do_not_import_torch(tmp_path):
         ["--help"],
         ["segment", "--help"],
         ["segment", "a", "model.detial=1"],
+        ["segment", "a", "model.detail=high"],
         ["segment", "--cfg", "job"],
     ]
     code = f"import sys; from segprob.cli.main import main; [main(w) for w in {lines}];"
@@ -150,8 +151,22 @@ def test_help_and_argument_errors_do_not_import_torch(tmp_path):
     finished = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
-    assert finished.returncode == 0 and "GuidedModel" in finished.stdout
+    assert finished.returncode == 0 and "detail: 0.5" in finished.stdout
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [
+        ("--cfg job -p model", "superpixels"),
+        ("--cfg=hydra", "launcher"),
+        ("--hydra-help", "Flags"),
+        ("--help", "mask=null"),
+    ],
+)
+def test_hydras_flags(cli, flags, shown):
+    status, printed, _ = cli("segment", *flags.split())
+    assert status == 0 and shown in printed
 
 
 def test_frames_start_from_each_other_in_numerical_order(cli, photo, tmp_path):

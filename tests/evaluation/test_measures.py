@@ -10,9 +10,10 @@ from sklearn.metrics import adjusted_rand_score, rand_score
 
 import segprob
 from segprob.evaluation import pooling, uncertainty
-from segprob.evaluation.boundaries import MAX_DISTANCE, boundary_counts
+from segprob.evaluation.boundaries import match_boundaries
 from segprob.evaluation.scores import Scores
 from segprob.evaluation.thinning import thin
+from segprob.io.settings import BSDS_TOLERANCE
 
 LABELS = arrays(np.int64, (7, 9), elements=st.integers(0, 4))
 
@@ -63,15 +64,25 @@ def test_thinning_matches_scikit_image(marked):
 def test_the_matching_is_as_large_as_scipys(seed, first, second):
     random, size = np.random.default_rng(seed), (200, 300)
     ours, theirs = (np.argwhere(random.random((16, 16)) < share) for share in (first, second))
-    allowed = cdist(ours, theirs) <= MAX_DISTANCE * np.hypot(*size)
+    allowed = cdist(ours, theirs) <= BSDS_TOLERANCE * np.hypot(*size)
     largest = allowed[linear_sum_assignment(allowed, maximize=True)].sum()
-    assert boundary_counts(ours, [theirs], size) == (largest, len(theirs), largest, len(ours))
+    assert match_boundaries(ours, [theirs], size, BSDS_TOLERANCE) == (
+        largest,
+        len(theirs),
+        largest,
+        len(ours),
+    )
 
 
 def test_of_two_lines_the_nearer_is_matched():
     near, far, line = (np.c_[np.arange(50), np.full(50, column)] for column in (21, 23, 20))
     # Had either annotator taken the far line, more than 50 predicted pixels would be matched.
-    assert boundary_counts(np.r_[far, near], [line, line, near], (321, 481)) == (150, 150, 50, 100)
+    assert match_boundaries(np.r_[far, near], [line, line, near], (321, 481), BSDS_TOLERANCE) == (
+        150,
+        150,
+        50,
+        100,
+    )
 
 
 def test_ignored_pixels_count_for_nothing():

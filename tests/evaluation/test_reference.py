@@ -3,15 +3,26 @@
 import numpy as np
 import pytest
 
-from segprob.data.labels import read_label_maps
 from segprob.evaluation import pooling
 from segprob.evaluation.hierarchies import cut_ucm, thresholds
 from segprob.evaluation.predictions import read_prediction
+from segprob.evaluation.regions import best_overlaps
 from segprob.evaluation.scores import Scores, Truth, leave_one_out
 from segprob.experiments.stream import attempt_each
+from segprob.io.labels import read_annotations
+from segprob.io.settings import PredictionReading, Scoring
 
 IMAGES = (2018, 3063, 5096, 6046, 8068)
 INPUTS = {1: "ucm2/{}.mat", 2: "png/{}.png", 3: "segs/{}.mat", 4: "segs/{}.mat", 5: "segs/{}.mat"}
+
+
+def best_covered_area(truth, partitions):
+    """Covering's numerator when each annotated region picks its own partition."""
+    covered = [
+        np.concatenate([best_overlaps(t)[1] * t.annotated_area for t in truth.overlaps(labels)])
+        for labels in partitions
+    ]
+    return np.max(covered, axis=0).sum()
 
 
 def official_files(predictions, truths):
@@ -35,7 +46,7 @@ def official_files(predictions, truths):
     cuts = [
         [cut_ucm(p.maps[0], t) for t in levels] if p.kind == "ucm2" else p.maps for p in predictions
     ]
-    covered = sum(truth.best_covered_area(maps) for truth, maps in zip(truths, cuts, strict=True))
+    covered = sum(best_covered_area(truth, maps) for truth, maps in zip(truths, cuts, strict=True))
     return files | {
         "cover": [
             at["covering"],
@@ -58,9 +69,13 @@ def official_files(predictions, truths):
 @pytest.mark.parametrize("case", INPUTS)
 def test_every_file_of_the_bsds_benchmark(reference, case):
     root = reference / "bsds-bench"
-    truths = [Truth(read_label_maps(root / f"groundTruth/{n}.mat")) for n in IMAGES]
+    truths = [Truth(read_annotations(root / f"groundTruth/{n}.mat")) for n in IMAGES]
     ours = official_files(
-        [read_prediction(root / INPUTS[case].format(n), thresholds=5) for n in IMAGES], truths
+        [
+            read_prediction(root / INPUTS[case].format(n), PredictionReading(thresholds=5))
+            for n in IMAGES
+        ],
+        truths,
     )
     published = sorted((root / f"test_{case}").glob("eval_*.txt"))
     assert len(published) >= 3
@@ -76,10 +91,9 @@ def test_every_file_of_seism_and_the_human_scores(reference, bsds):
     root, levels = reference / "seism-gpb-val", thresholds(99)
 
     def score(name):
-        humans = read_label_maps(bsds / f"groundTruth/val/{name}.mat")
-        return read_prediction(bsds / f"ucm2/val/{name}.mat").score(Truth(humans)), leave_one_out(
-            humans
-        ).to_array()
+        humans = read_annotations(bsds / f"groundTruth/val/{name}.mat")
+        gpb = read_prediction(bsds / f"ucm2/val/{name}.mat", PredictionReading())
+        return gpb.score(Truth(humans)), leave_one_out(humans.labels, Scoring()).to_array()
 
     results = [
         result for _, result in attempt_each(score, (root / "ids.txt").read_text().split(), 2)

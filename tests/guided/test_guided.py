@@ -3,8 +3,8 @@ import pytest
 from skimage import data
 
 import segprob
-from segprob.data.synthetic import texture_mosaic
-from segprob.features import backbone
+from segprob.contours import backbone
+from segprob.stimuli.layouts import texture_mosaic
 
 
 @pytest.fixture(scope="module")

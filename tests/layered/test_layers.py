@@ -9,7 +9,7 @@ import segprob
 from segprob.features.words import WORDS
 from segprob.layered import ep, trees
 from segprob.layered.covariance import cooccurrence_curve, low_rank_loadings, to_correlation
-from segprob.layered.likelihood import Appearance, dirichlet_multinomial
+from segprob.layered.likelihood import Appearance, Terms, dirichlet_multinomial
 from segprob.layered.moves import Moves
 from segprob.layered.posterior import Posterior, compact
 from segprob.layered.prior import LayerPrior
@@ -33,8 +33,9 @@ def appearance_of(labels, weight=1.0, seed=0):
         mass=np.ones(len(labels)),
         vectors=random.normal(size=(len(labels), 2)),
         pairs=pairs,
-        borders=random.random((len(pairs), 2)) * [1, -1],
-        weights=weight * np.array([1, 0.01, 0.1, 0.1]),
+        strength=random.random(len(pairs)),
+        length=random.random(len(pairs)),
+        weights=Terms(*(weight * np.array([1, 0.01, 0.1, 0.1]))),
     )
 
 
@@ -135,7 +136,9 @@ def test_cached_and_warm_started_scores_equal_scoring_from_scratch():
 def test_merge_gains_equal_rescoring():
     labels = planted().ravel()
     appearance = appearance_of(labels)
-    change = appearance.terms(compact(np.where(labels == 2, 0, labels))) - appearance.terms(labels)
+    change = np.subtract(
+        appearance.terms(compact(np.where(labels == 2, 0, labels))), appearance.terms(labels)
+    )
     assert appearance.merge_gains(labels, np.array([[0, 2]]))[0] == pytest.approx(
         change @ appearance.weights
     )

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
 import torch
+from inputs import snapshot
 
 import segprob
-from segprob.checkpoints import load_tensors
-from segprob.data.datasets import list_samples
-from segprob.features.network import BoundaryNetwork
+from segprob.contours.network import BoundaryNetwork
+from segprob.io.datasets import list_samples
+from segprob.io.weights import load_tensors
 from segprob.runtime import CPU
 from segprob.training import boundary, views
 from segprob.training.layered import fit_pitman_yor
@@ -14,6 +15,7 @@ from segprob.training.layered import fit_pitman_yor
 @pytest.fixture(autouse=True)
 def few_views(monkeypatch):
     monkeypatch.setattr(views, "VIEWS", views.VIEWS[:2])
+    monkeypatch.setattr(views, "STIMULI", views.STIMULI[:1])
     monkeypatch.setattr(boundary, "BATCH", 2)
 
 
@@ -34,7 +36,7 @@ def test_pitman_yor_parameters_are_recovered_from_the_restaurant_process():
 def test_interrupted_training_resumes_to_the_same_weights(make_dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(boundary, "CHECKPOINT_STEPS", 4)
     samples = list_samples(make_dataset(tmp_path / "data", 2, (168, 182)), "val")
-    cached, losses = views.cache_views(samples, tmp_path / "views", 2, None, False, CPU), []
+    cached, losses = views.cache_views(samples, tmp_path / "views", 2, CPU), []
 
     def interrupt(name, value, step):
         if step == 10:
@@ -75,6 +77,11 @@ def test_train_writes_weights_that_the_models_use(
             segprob.segment(image, model, n_segments=3, weights=w) for w in ("out/weights", None)
         )
         assert not np.array_equal(own.probs, shipped.probs)
-        assert segprob.evaluate(own, labels).covering > 0.3
-    status, _, errors = cli(*words, "effort=0.002")
-    assert status == 1 and "other data, effort or seed" in errors
+        assert own.n_segments == 3 and segprob.evaluate(own, labels).ari > 0.5
+    assert "trained already" in cli(*words, "effort=0.001")[1]
+    before = snapshot("out/weights")
+    for change in (["effort=0.002"], ["effort=0.001", "model.rank=4"]):
+        status, _, errors = cli(*words, *change)
+        assert status == 1 and "overwrite=true" in errors and snapshot("out/weights") == before
+    assert f"Trained {trained}." in cli(*words, *change, "overwrite=true")[1]
+    assert snapshot("out/weights") != before

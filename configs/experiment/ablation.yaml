@@ -1,0 +1,7 @@
+# @package _global_
+# The guided model, part by part.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model: ablation/small,ablation/deep,ablation/merges,guided

@@ -1,0 +1,7 @@
+# @package _global_
+# The table of Ghosh and Sudderth's poster. Its figures are the auto rows' pri and covering.
+hydra:
+  mode: MULTIRUN
+  sweeper:
+    params:
+      model: layered,layered_dist,layered_heur,felzenszwalb,meanshift,ncut,one_segment

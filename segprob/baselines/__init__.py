@@ -1,0 +1,1 @@
+"""The papers' baselines, as thin calls into libraries."""

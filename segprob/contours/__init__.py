@@ -1,0 +1,1 @@
+"""The backbone, the boundary network, and the cues that they give."""

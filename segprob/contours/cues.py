@@ -1,0 +1,106 @@
+"""What the boundary network sees in a photograph, and its averages over superpixels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from segprob.contours import backbone
+from segprob.contours.network import EMBEDDING_STRIDE, BoundaryNetwork, DeepBoundaryNetwork
+from segprob.core.picture import Picture
+from segprob.errors import MAX_PIXELS
+from segprob.io.weights import load_module, weights_path
+from segprob.numerics.groups import group_means
+from segprob.numerics.pca import principal_components
+from segprob.numerics.resample import resize, working_size
+
+LEAST_NETWORK_PIXELS = 60_000
+LONGEST_NETWORK_SIDE = 2048
+# The blocks whose tokens describe regions, from texture to object, as places in BLOCKS.
+DESCRIBING_BLOCKS = (1, 2, 3)
+TOKEN_AXES = 24
+
+
+@dataclass(frozen=True)
+class Cues:
+    """line, near: (H, W), the probability that an annotator's line passes here, and near here.
+
+    embedding: (E, h, w) and deep: (3·TOKEN_AXES, h', w') lie on coarser grids, whose cells are
+    ``cell`` times their stride wide in the picture's pixels.
+    """
+
+    line: Tensor
+    near: Tensor
+    embedding: Tensor
+    deep: Tensor | None
+    cell: tuple[float, float]
+
+    def region_means(self, sites: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        """(S, n) over (H, W) sites: the embedding, and then the deep features if there are any."""
+        parts = [self._pool(self.embedding, EMBEDDING_STRIDE, sites, weight)]
+        if self.deep is not None:
+            parts.append(self._pool(self.deep, backbone.PATCH, sites, weight))
+        return np.hstack(parts)
+
+    def _pool(self, grid: Tensor, stride: int, sites: np.ndarray, weight: np.ndarray) -> np.ndarray:
+        rows, columns = (
+            ((np.arange(side) + 0.5) / (cell * stride)).astype(int)
+            for side, cell in zip(sites.shape, self.cell, strict=True)
+        )
+        cells = rows[:, None] * grid.shape[2] + columns
+        return group_means(sites, weight, grid.flatten(1).T.cpu().numpy(), cells)
+
+
+def plain_cues(picture: Picture, weights: str | None) -> Cues:
+    """What the network without a backbone sees."""
+    network = load_module(BoundaryNetwork, weights_path("boundary", weights), picture.pixels.device)
+    return extract_cues([picture.photograph()], network)[0]
+
+
+def deep_cues(pictures: Sequence[Picture], weights: str | None, folder: str | None) -> list[Cues]:
+    """What the network sees with the backbone, which is in ``folder`` or downloaded."""
+    path = weights_path("boundary_deep", weights)
+    network = load_module(DeepBoundaryNetwork, path, pictures[0].pixels.device)
+    return extract_cues([picture.photograph() for picture in pictures], network, folder)
+
+
+def extract_cues(
+    photographs: Sequence[Tensor],
+    network: BoundaryNetwork,
+    folder: str | None = None,
+    tokens: Tensor | None = None,
+) -> list[Cues]:
+    """Run the network on (3, H, W) images, those of one size together and small ones enlarged.
+
+    ``tokens``, for images of one size, stand in for the backbone.
+    """
+    cues = {}
+    for size in {(image.shape[1], image.shape[2]) for image in photographs}:
+        chosen = [n for n, image in enumerate(photographs) if image.shape[1:] == size]
+        height, width = working_size(size, MAX_PIXELS, LEAST_NETWORK_PIXELS)
+        seen = min(height, LONGEST_NETWORK_SIDE), min(width, LONGEST_NETWORK_SIDE)
+        seen = seen if tokens is None else size
+        padded = torch.stack([backbone.pad_to_tiles(resize(photographs[n], seen)) for n in chosen])
+        grids = tokens
+        if grids is None and isinstance(network, DeepBoundaryNetwork):
+            grids = backbone.tokens(padded, folder)
+        logits, embedding = network(padded, grids)
+        for row, n in enumerate(chosen):
+            line, near = resize(logits[row, :, : seen[0], : seen[1]].sigmoid(), size).contiguous()
+            deep = None if grids is None else _describe(grids[row])
+            cell = size[0] / seen[0], size[1] / seen[1]
+            cues[n] = Cues(line, near, embedding[row], deep, cell)
+    return [cues[n] for n in range(len(photographs))]
+
+
+def _describe(tokens: Tensor) -> Tensor:
+    """Each describing block on this image's own principal axes, with distances kept."""
+    parts = []
+    for block in DESCRIBING_BLOCKS:
+        values = tokens.split(backbone.WIDTH)[block].flatten(1)
+        axes = principal_components(values, most=TOKEN_AXES)
+        scores = axes(values) * axes.deviations[:, None] / backbone.WIDTH**0.5
+        parts.append(torch.nn.functional.pad(scores, (0, 0, 0, TOKEN_AXES - len(scores))))
+    return torch.cat(parts).unflatten(1, tokens.shape[1:])

@@ -1,0 +1,1 @@
+"""What every model takes, is and returns."""

@@ -1,1 +1,0 @@
-"""Reading images, annotations and other people's results."""

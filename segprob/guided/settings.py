@@ -1,0 +1,25 @@
+"""Settings of the guided model."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from segprob.core.settings import ModelSettings
+from segprob.schema import Place, SegmentCounts, settings
+
+
+@settings
+class GuidedSettings(ModelSettings):
+    """docs/settings.md describes the fields."""
+
+    n_segments: SegmentCounts | None = None
+    detail: Annotated[float, Field(ge=0, le=1)] = 0.5
+    superpixels: Annotated[int, Field(ge=2, le=4000)] = 500
+    iterations: Annotated[int, Field(ge=1, le=100)] = 2
+    history: bool = False
+    weights: Place = None
+    backbone: Place = None
+
+    @property
+    def hints(self) -> tuple[str, ...]:
+        return ("scribbles", "prior")

@@ -1,0 +1,28 @@
+"""The mixtures of Vacher, Mamassian and Coen-Cagli."""
+
+from collections.abc import Sequence
+
+from segprob.core.model import BatchModel
+from segprob.core.picture import Picture
+from segprob.core.segmentation import Segmentation
+from segprob.mixture.fit import fit_pictures
+from segprob.mixture.settings import AUTOMATIC_COUNTS, MixtureSettings
+from segprob.schema import settings
+
+# Working float32 maps for each component, and for each feature.
+MAPS_PER_COMPONENT, MAPS_PER_FEATURE = 6, 16
+
+
+@settings
+class StudentMixture(MixtureSettings, BatchModel):
+    """A mixture of Student-t or Gaussian components, with or without the spatial prior."""
+
+    def memory(self, picture: Picture) -> int:
+        components = sum(self.n_segments or AUTOMATIC_COUNTS) * self.restarts
+        features = len(picture.pixels) + self.orientations * self.scales
+        kept = self.max_iterations + self.warmup if self.history else 0
+        maps = (MAPS_PER_COMPONENT + kept) * components + MAPS_PER_FEATURE * features
+        return 4 * picture.size[0] * picture.size[1] * maps
+
+    def many(self, pictures: Sequence[Picture], seed: int) -> list[Segmentation]:
+        return fit_pictures(self, pictures, seed)

@@ -1,1 +1,0 @@
-"""The models' settings. They import no torch, so a mistyped value is refused at once."""

@@ -1,0 +1,69 @@
+"""Centring and scaling features, which float32 moments need."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+SAMPLE = 30_000
+TRIMMED_SHARE = 0.001
+
+
+@dataclass(frozen=True)
+class Projection:
+    """x ↦ matrix (x − centre), with centre (F,) and matrix (D, F) in float64."""
+
+    centre: Tensor
+    matrix: Tensor
+
+    def __call__(self, features: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+        """(F, ...) to (D, ...)."""
+        centred = features.flatten(1) - self.centre.to(features)[:, None]
+        return (self.matrix.to(features) @ centred).to(dtype).unflatten(1, features.shape[1:])
+
+    @property
+    def deviations(self) -> Tensor:
+        """(D,): each axis's deviation before it was scaled."""
+        return self.inverse.norm(dim=0)
+
+    @property
+    def inverse(self) -> Tensor:
+        """(F, D). The rows of ``matrix`` are orthogonal."""
+        return self.matrix.T / self.matrix.square().sum(1)
+
+
+def trimmed_sample(features: Tensor, valid: Tensor | None = None) -> Tensor:
+    """(F, n) float64 values of an (F, H, W) map, clipped so that outliers do not set the scale."""
+    values = features.flatten(1) if valid is None else features[:, valid]
+    if values.shape[1] > SAMPLE:
+        chosen = torch.randint(
+            values.shape[1], (SAMPLE,), generator=torch.Generator().manual_seed(0)
+        )
+        values = values[:, chosen.to(values.device)]
+    rank = int(TRIMMED_SHARE * values.shape[1]) + 1
+    low, high = (values.topk(rank, largest=side).values[:, -1:] for side in (False, True))
+    return torch.where(high > low, values.clamp(low, high), values).double()
+
+
+def principal_components(
+    sample: Tensor, variance: float = 1.0, most: int | None = None
+) -> Projection:
+    """Whiten (F, n) values along the fewest axes that keep a share ``variance``."""
+    centre = sample.mean(1)
+    centred = sample - centre[:, None]
+    values, axes = torch.linalg.eigh(centred @ centred.T / sample.shape[1])
+    values, axes = values.flip(0).clamp_min(0), axes.flip(1)
+    needed = (values.cumsum(0) - values < variance * values.sum()) & (values > 1e-10 * values[0])
+    count = max(1, min(int(needed.sum()), most or len(values)))
+    # An eigenvector's sign is arbitrary; fixing it makes the features reproducible.
+    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
+    return Projection(centre, axes[:, :count].T / _or_one(values[:count].sqrt())[:, None])
+
+
+def standardisation(sample: Tensor) -> Projection:
+    """Give each of (F, n) channels unit variance, and keep them all."""
+    return Projection(sample.mean(1), torch.diag(1 / _or_one(sample.std(1, correction=0))))
+
+
+def _or_one(deviation: Tensor) -> Tensor:
+    return torch.where(deviation > 1e-30, deviation, 1)

@@ -1,0 +1,57 @@
+"""Maps as (H, W, 3) uint8 pictures."""
+
+import colorsys
+import math
+
+import numpy as np
+from PIL import Image
+
+MASK_GREY = 96
+HEAT_COLOURS = "magma"
+GOLDEN_TURN = 0.381966
+
+
+def _palette() -> np.ndarray:
+    """(256, 3) colours whose neighbours differ in hue; the last is for masked pixels."""
+    saturations, values = (0.7, 0.85, 0.5), (0.95, 0.8)
+    colours = [
+        colorsys.hsv_to_rgb((0.58 + GOLDEN_TURN * n) % 1, saturations[n % 3], values[n // 3 % 2])
+        for n in range(255)
+    ]
+    return np.r_[255 * np.array(colours), [[MASK_GREY] * 3]].astype(np.uint8)
+
+
+PALETTE = _palette()
+
+
+def paint(labels: np.ndarray) -> np.ndarray:
+    return PALETTE.take(np.where(labels < 0, 255, labels % 255).astype(np.uint8), axis=0)
+
+
+def overlay(labels: np.ndarray, preview: np.ndarray | None) -> np.ndarray:
+    """A small copy of the image, enlarged and tinted by segment, with white borders."""
+    tint = Image.fromarray(paint(labels))
+    if preview is not None:
+        photo = Image.fromarray(preview).resize(tint.size, Image.Resampling.BILINEAR)
+        tint = Image.blend(photo, tint, 0.42)
+    picture, width = np.array(tint), max(1, max(labels.shape) // 700)
+    picture[:-width][labels[:-width] != labels[width:]] = 255
+    picture[:, :-width][labels[:, :-width] != labels[:, width:]] = 255
+    picture[labels < 0] = MASK_GREY
+    return picture
+
+
+def entropy_ceiling(n_segments: int) -> float:
+    """The top of entropy's colour scale: an even choice among the segments, or among four."""
+    return math.log(min(max(n_segments, 2), 4))
+
+
+def heat(values: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
+    """Black at 0, pale yellow at 1, and grey where ``hidden``."""
+    from matplotlib import colormaps
+
+    colours = colormaps[HEAT_COLOURS](np.arange(256), bytes=True)[:, :3]
+    picture = colours.take((255 * values).clip(0, 255).astype(np.uint8), axis=0)
+    if hidden is not None:
+        picture[hidden] = MASK_GREY
+    return picture

@@ -1,0 +1,1 @@
+"""Superpixels, their graph and their hierarchy."""
