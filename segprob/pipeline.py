@@ -15,7 +15,7 @@ from segprob.errors import InputError
 from segprob.io.naming import naming
 from segprob.io.settings import Reading
 from segprob.numerics.groups import overlaps
-from segprob.numerics.resample import Size, subsample, working_size
+from segprob.numerics.resample import Size, pick, working_size
 from segprob.runtime import full_precision
 
 PREVIEW_PIXELS = 1_500_000
@@ -114,7 +114,13 @@ def run_batch(model: Model, jobs: list[Job], seed: int, device: torch.device) ->
 def _finish(model: Model, result: Segmentation, job: Job) -> Segmentation:
     def full_size(part: Segmentation) -> Segmentation:
         part = part if job.shapes is None else _on_shapes(part, job.picture, job.shapes)
-        return replace(part, size=job.size, valid=job.valid, preview=job.preview)
+        return replace(
+            part,
+            size=job.size,
+            valid=job.valid,
+            preview=job.preview,
+            site_values=job.picture.stored,
+        )
 
     report: dict[str, Any] = {
         "n_segments": result.n_segments,
@@ -141,8 +147,19 @@ def _on_shapes(result: Segmentation, picture: Picture, shapes: np.ndarray) -> Se
     area = np.bincount(reduced.ravel(), minlength=count)
     sums = np.stack([np.bincount(reduced.ravel(), p.ravel(), count) for p in result.planes()])
     probs = (sums / area.clip(1)).astype(np.float32)
+    holder = np.arange(count)
     for lost in np.flatnonzero(area == 0):
-        under = subsample(torch.from_numpy(reduced), (shapes.shape[0], shapes.shape[1])).numpy()
-        probs[:, lost] = probs[:, under[shapes == lost][0]]
+        holder[lost] = pick(reduced, (shapes.shape[0], shapes.shape[1]))[shapes == lost][0]
     small = {name: x for name, x in result.parameters.items() if name != "posterior"}
-    return replace(result, site_probs=probs, sites=shapes, site_pairs=None, parameters=small)
+    # A drawn partition gives each shape the label of one of its sites.
+    draws = result.site_draws
+    if draws is not None and result.sites is not None:
+        draws = draws[:, overlaps(reduced, result.sites).argmax(axis=1)[holder]]
+    return Segmentation(
+        result.size,
+        probs[:, holder],
+        shapes,
+        parameters=small,
+        report=result.report,
+        site_draws=draws,
+    )

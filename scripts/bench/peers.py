@@ -13,8 +13,8 @@ import segprob
 from scripts.bench.timing import per_iteration, photographs, seconds, seven_features, val_samples
 from segprob.evaluation.hierarchies import cut_ucm
 from segprob.evaluation.scores import Truth
-from segprob.evaluation.thinning import label_boundaries, thin
 from segprob.io.variables import read_variables
+from segprob.numerics.thinning import label_boundaries, thin
 
 COUNTS = range(2, 10)
 GPU_BATCH = 16

@@ -11,7 +11,7 @@ from segprob.contours import backbone
 from segprob.contours.network import EMBEDDING_STRIDE, BoundaryNetwork, DeepBoundaryNetwork
 from segprob.core.picture import Picture
 from segprob.errors import MAX_PIXELS
-from segprob.io.weights import load_module, weights_path
+from segprob.io.weights import load_stage
 from segprob.numerics.groups import group_means
 from segprob.numerics.pca import principal_components
 from segprob.numerics.resample import resize, working_size
@@ -55,14 +55,13 @@ class Cues:
 
 def plain_cues(picture: Picture, weights: str | None) -> Cues:
     """What the network without a backbone sees."""
-    network = load_module(BoundaryNetwork, weights_path("boundary", weights), picture.pixels.device)
+    network = load_stage(BoundaryNetwork, "boundary", weights, picture.pixels.device)
     return extract_cues([picture.photograph()], network)[0]
 
 
 def deep_cues(pictures: Sequence[Picture], weights: str | None, folder: str | None) -> list[Cues]:
     """What the network sees with the backbone, which is in ``folder`` or downloaded."""
-    path = weights_path("boundary_deep", weights)
-    network = load_module(DeepBoundaryNetwork, path, pictures[0].pixels.device)
+    network = load_stage(DeepBoundaryNetwork, "boundary_deep", weights, pictures[0].pixels.device)
     return extract_cues([picture.photograph() for picture in pictures], network, folder)
 
 

@@ -35,6 +35,7 @@ class Picture:
     contours: (H, W) boundary strengths in [0, 1].
     start: an earlier result whose components begin the fit.
     artwork: its shapes, if the image is flat artwork such as a logo.
+    stored: (h, w, C) stored values inside the mask's box, or an even sample of them, to measure.
     """
 
     pixels: Tensor
@@ -48,6 +49,7 @@ class Picture:
     contours: Tensor | None = None
     start: Segmentation | None = None
     artwork: Artwork | None = None
+    stored: np.ndarray | None = None
 
     @classmethod
     def of(cls, values: np.ndarray, valid: np.ndarray | None, raw: bool = False) -> "Picture":

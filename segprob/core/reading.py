@@ -15,9 +15,11 @@ from segprob.io.images import full_scale, read_image
 from segprob.io.naming import is_path, naming
 from segprob.io.results import is_result
 from segprob.io.settings import Reading
+from segprob.numerics.resample import bounding_box, nearest_indices, working_size
 
 # An image this many times brighter or darker than its start, in another type, has other units.
 MOST_GAIN = 10
+MOST_MEASURED_BYTES = 6_000_000
 
 
 def read_picture(
@@ -48,13 +50,21 @@ def read_picture(
         given["prior"] = torch.from_numpy(hints.read_prior(_probs_of(prior), size, valid))
     if contours is not None:
         given["contours"] = torch.from_numpy(hints.read_contours(contours, size, valid))
-    picture = replace(picture, **given)
+    picture = replace(picture, stored=_to_measure(decoded.values, valid), **given)
     if start is None:
         return picture
     start = start if isinstance(start, Segmentation) else Segmentation.read(start)
     with naming(image):
         _check_start(picture, start, units_matter=not raw and reading.white is None)
     return replace(picture, start=start)
+
+
+def _to_measure(values: np.ndarray, valid: np.ndarray | None) -> np.ndarray:
+    inside = values[bounding_box(valid, (values.shape[0], values.shape[1]))]
+    height, width, channels = inside.shape
+    most = MOST_MEASURED_BYTES // (channels * inside.itemsize)
+    rows, columns = map(nearest_indices, (height, width), working_size((height, width), most))
+    return inside[rows[:, None], columns] if height * width > most else np.array(inside)
 
 
 def _probs_of(prior: Any) -> Any:

@@ -5,22 +5,36 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from segprob.core import measurements
+from segprob.core.distribution import Distribution
 from segprob.errors import MAX_PROBABILITIES, InputError
 from segprob.io import results
 from segprob.io.atomic import staged
 from segprob.io.folders import RESULT_FILE
-from segprob.numerics.resample import bounding_box, nearest_indices, resize
+from segprob.numerics.resample import (
+    Size,
+    bounding_box,
+    nearest_indices,
+    pick,
+    resize,
+    working_size,
+)
+from segprob.numerics.ridges import crests, enlarge_lines
 from segprob.plotting import figures, pictures
 
 MASKED = -1
-# People place one boundary a pixel or two apart, so pair tables are read at these offsets.
-JITTER = np.array([(0, 0), (-2, -1), (1, -2), (2, 1), (-1, 2), (0, 0)])
+# An area's interval comes from this many samples, of at most this many independent pixels.
+INTERVAL_SAMPLES, MOST_INDEPENDENT_PIXELS = 39, 50_000
+# Between independent pixels, a boundary parts those this far to either side of it.
+BOUNDARY_REACH = 2
+SHOWN_SAMPLES = 3
 MAT_LIMIT = 2**32
 Writer = Callable[[Path], None]
 
@@ -65,7 +79,7 @@ class Segmentation(results.Compact):
     @cached_property
     def probs(self) -> np.ndarray:
         """(K, H, W), summing to 1 over K; uniform where masked."""
-        self._check_probs_fit()
+        self._check_fits(self.n_segments)
         probs = np.empty((self.n_segments, *self.size), np.float32)
         for label, plane in enumerate(self.planes()):
             probs[label] = plane
@@ -89,57 +103,147 @@ class Segmentation(results.Compact):
         """(T, K, H, W): ``probs`` after each iteration, from a fit with ``history=True``."""
         if "history" not in self.parameters:
             raise AttributeError("no history was kept; segment with history=True")
-        self._check_probs_fit(len(self.parameters["history"]))
+        self._check_fits(self.n_segments * len(self.parameters["history"]))
         frames = (replace(self, site_probs=x.clip(1e-7)) for x in self.parameters["history"])
         return np.stack([frame.probs for frame in frames])
 
-    def _check_probs_fit(self, times: int = 1) -> None:
-        if (maps := times * self.n_segments) * self.size[0] * self.size[1] > MAX_PROBABILITIES:
+    def _check_fits(self, maps: int) -> None:
+        if maps * self.size[0] * self.size[1] > MAX_PROBABILITIES:
             raise InputError(
                 f"{maps} maps of {self.size[0]}×{self.size[1]} pixels are past the limit of "
-                f"{MAX_PROBABILITIES:,} probabilities; ask for fewer segments"
+                f"{MAX_PROBABILITIES:,} values; ask for fewer segments or samples"
             )
 
     def planes(self) -> Iterator[np.ndarray]:
         """``probs`` one (H, W) map at a time, for images too large to hold them all."""
-        rows, columns = self._window
-        size = rows.stop - rows.start, columns.stop - columns.start
         for values in self._normalised:
             plane = values if self.sites is None else values[self.sites]
-            plane = resize(torch.from_numpy(plane)[None], size)[0].numpy()
-            if self.valid is not None:
-                inside, plane = plane, np.full(self.size, 1 / self.n_segments, np.float32)
-                np.copyto(plane[self._window], inside, where=self.valid[self._window])
-            yield plane
+            yield self._placed(self._enlarged(plane), 1 / self.n_segments)
 
     @cached_property
     def _window(self) -> tuple[slice, slice]:
         return bounding_box(self.valid, self.size)
 
     @property
+    def _box(self) -> Size:
+        rows, columns = self._window
+        return rows.stop - rows.start, columns.stop - columns.start
+
+    @property
+    def _grid(self) -> Size:
+        height, width = (self.site_probs if self.sites is None else self.sites).shape[-2:]
+        return height, width
+
+    def _enlarged(self, values: np.ndarray) -> np.ndarray:
+        return resize(torch.from_numpy(values)[None], self._box)[0].numpy()
+
+    def _placed(self, inside: np.ndarray, blank: float) -> np.ndarray:
+        """A map of the mask's bounding box at the input's size, with ``blank`` where masked."""
+        if self.valid is None:
+            return inside
+        whole = np.full(self.size, blank, inside.dtype)
+        np.copyto(whole[self._window], inside, where=self.valid[self._window])
+        return whole
+
+    def _counted(self, size: Size) -> np.ndarray:
+        """The mask on a grid over its bounding box. A mask that the grid misses keeps all of it."""
+        kept = None if self.valid is None else pick(self.valid[self._window], size)
+        return kept if kept is not None and kept.any() else np.ones(size, bool)
+
+    @property
     def _normalised(self) -> np.ndarray:
         values = self.site_probs.astype(np.float32)
         return np.divide(values, values.sum(axis=0), out=values)
 
-    def same_segment(self, a: Any, b: Any) -> np.ndarray:
-        """(n,) probabilities that pixels share a segment, and NaN where either is masked.
+    @cached_property
+    def _distribution(self) -> Distribution:
+        """On the working grid or, where each pixel is a site, on one that is quick to sample."""
+        if self.sites is not None:
+            drawn = self.site_draws, self.site_pairs, self.site_wander
+            return Distribution(self.sites, self._normalised, self._counted(self._grid), *drawn)
+        size = working_size(self._grid, MOST_INDEPENDENT_PIXELS)
+        sites = np.arange(size[0] * size[1]).reshape(size)
+        probs = pick(self._normalised, size).reshape(self.n_segments, -1)
+        return Distribution(sites, probs, self._counted(size))
 
-        a, b: (n, 2) rows and columns.
+    def sample(self, n: int = 1, seed: int = 0) -> np.ndarray:
+        """(n, H, W) whole label maps from the model's distribution, with −1 where masked.
+
+        Unless hints or a mixture's components fix the numbers, each numbers its own segments.
+        """
+        for name, value in (("n", n), ("seed", seed)):
+            if not hasattr(value, "__index__") or value < 0:
+                raise InputError(f"{name}={value!r}: should be a whole number of 0 or more")
+        self._check_fits(n)
+        random, samples = np.random.default_rng(seed), np.zeros((n, *self.size), np.int32)
+        if self.sites is not None:
+            for sample, labels in zip(samples, self._distribution.sample(n, random), strict=True):
+                sample[:] = self._placed(
+                    pick(labels, self._box).astype(np.int32, copy=False), MASKED
+                )
+            return samples
+        remaining = random.random(samples.shape, np.float32)
+        for plane in islice(self.planes(), self.n_segments - 1):
+            remaining -= plane
+            samples += remaining >= 0
+        return samples if self.valid is None else np.where(self.valid, samples, MASKED)
+
+    def same_segment(self, a: Any, b: Any) -> np.ndarray:
+        """(n,) chances that a sample joins two pixels, and NaN where either is masked.
+
+        a, b: (n, 2) rows and columns. A single pixel on either side is paired with all the other's.
         """
         first, second = self._pixels(a), self._pixels(b)
-        if first.shape != second.shape:
+        if len(first) != len(second) and 1 not in (len(first), len(second)):
             raise InputError(f"a has {len(first)} pixels and b {len(second)}; pass pairs")
-        if self.site_pairs is None:
+        first, second = np.broadcast_arrays(first, second)
+        if self.sites is None:
             shared = np.zeros(len(first))
             for plane in self.planes():
                 shared += plane[tuple(first.T)] * plane[tuple(second.T)]
         else:
-            ends = [(self._sites_at(first, step), self._sites_at(second, step)) for step in JITTER]
-            shared = np.mean([self.site_pairs[pair] for pair in ends], axis=0, dtype=float)
+            shared = self._distribution.same(self._on_grid(first), self._on_grid(second))
         shared = np.where((first == second).all(axis=1), 1, shared.clip(0, 1))
         if self.valid is not None:
             shared[~(self.valid[tuple(first.T)] & self.valid[tuple(second.T)])] = np.nan
         return shared
+
+    @cached_property
+    def uncertainty(self) -> np.ndarray:
+        """(H, W) from 0 to ½: how often two samples disagree on which pixels go with this one."""
+        return self._placed(self._enlarged(self._distribution.uncertainty()), 0)
+
+    @cached_property
+    def boundaries(self) -> np.ndarray:
+        """(H, W): thin lines with strengths from 0 to 1, as an edge benchmark takes them."""
+        if self.site_lines is not None:
+            lines = self.site_lines / np.float32(255)
+        elif self.sites is not None:
+            lines = self._distribution.lines()
+        else:
+            apart = _chance_apart(self._normalised)
+            lines = apart * crests(apart)
+        return self._placed(enlarge_lines(lines, self._box), 0)
+
+    def measure(self) -> dict[str, np.ndarray]:
+        """Columns with one row a segment; docs/python.md lists them."""
+        count, distribution = self.n_segments, self._distribution
+        table = measurements.geometry(self.labels, count)
+        area, labels, counted = table.pop("area"), self.labels[self._window], distribution.valid
+        on_grid = distribution.probs.argmax(axis=0)[distribution.sites][counted]
+        samples = distribution.sample(INTERVAL_SAMPLES, np.random.default_rng(0))
+        low, high = measurements.area_ratios(on_grid, (x[counted] for x in samples), count)
+        areas = {
+            "area": area,
+            "area_low": np.floor(area * low.clip(max=1)).astype(int),
+            "area_high": np.ceil(area * high.clip(min=1)).astype(int).clip(max=area.sum()),
+        }
+        if self.site_values is not None:
+            height, width, _ = self.site_values.shape
+            sampled = pick(labels, (height, width))
+            kept = sampled != MASKED
+            table |= measurements.channel_means(sampled[kept], self.site_values[kept], count)
+        return {"segment": np.arange(count)} | areas | table
 
     def _pixels(self, points: Any) -> np.ndarray:
         points = np.asarray(points.cpu() if isinstance(points, torch.Tensor) else points)
@@ -154,13 +258,15 @@ class Segmentation(results.Compact):
             )
         return points.astype(np.int64)
 
-    def _sites_at(self, points: np.ndarray, step: np.ndarray) -> np.ndarray:
-        assert self.sites is not None
-        indices = []
-        for axis, (small, span) in enumerate(zip(self.sites.shape, self._window, strict=True)):
-            cells = nearest_indices(small, span.stop - span.start)
-            indices.append(cells.take(points[:, axis] - span.start, mode="clip") + step[axis])
-        return self.sites.flat[np.ravel_multi_index(indices, self.sites.shape, mode="clip")]
+    def _on_grid(self, points: np.ndarray) -> np.ndarray:
+        """(2, n) rows and columns of the working grid, for (n, 2) of the input."""
+        axes = zip(points.T, self._window, self._grid, self._box, strict=True)
+        return np.stack(
+            [
+                nearest_indices(cells, pixels).take(along - span.start, mode="clip")
+                for along, span, cells, pixels in axes
+            ]
+        )
 
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write ``.npz``, which ``load`` reads; ``.mat``; labels as ``.tif``; or a whole folder."""
@@ -201,6 +307,11 @@ class Segmentation(results.Compact):
             "labels.png": lambda path: results.write_label_png(path, self.labels, pictures.PALETTE),
             "overlay.png": lambda path: results.write_picture(path, self.overlay()),
             "entropy.png": lambda path: results.write_picture(path, self.entropy_picture()),
+            "uncertainty.png": lambda path: results.write_picture(path, self.uncertainty_picture()),
+            "boundaries.png": lambda path: results.write_picture(
+                path, pictures.grey(self.boundaries)
+            ),
+            "segments.csv": lambda path: results.write_table(path, self.measure()),
         }
 
     def _matlab_variables(self) -> dict[str, Any]:
@@ -215,6 +326,8 @@ class Segmentation(results.Compact):
             "regions": self.regions + 1,
             "probs": self.probs.transpose(1, 2, 0),
             "entropy": self.entropy,
+            "uncertainty": self.uncertainty,
+            "boundaries": self.boundaries,
             "alternatives": others,
             "parameters": dict(self.parameters),
             "report": json.dumps(dict(self.report)),
@@ -229,9 +342,22 @@ class Segmentation(results.Compact):
         ceiling = pictures.entropy_ceiling(self.n_segments)
         return pictures.heat(self.entropy / np.float32(ceiling), self.labels < 0)
 
+    def uncertainty_picture(self) -> np.ndarray:
+        """(H, W, 3) uint8: black where samples agree, and pale yellow where they do not."""
+        return pictures.heat(self.uncertainty / pictures.UNCERTAINTY_CEILING, self.labels < 0)
+
+    def at_most(self, pixels: int) -> "Segmentation":
+        """The same result for a smaller copy of the image."""
+        size = working_size(self.size, pixels)
+        return replace(
+            self, size=size, valid=None if self.valid is None else pick(self.valid, size)
+        )
+
     def plot(self) -> Any:
-        """A Matplotlib figure of the segments, their entropy and the largest ones' maps."""
-        return figures.summary(self.preview, self.labels, self.entropy, self.planes())
+        """A Matplotlib figure of the image, the answer and ``uncertainty``, above three samples."""
+        small = self.at_most(figures.MOST_PIXELS)
+        samples = small.sample(SHOWN_SAMPLES)
+        return figures.summary(self.preview, small.labels, small.uncertainty, samples)
 
     def _repr_png_(self) -> bytes:
         return figures.to_png(self.plot())
@@ -241,6 +367,16 @@ class Segmentation(results.Compact):
             f"Segmentation({self.size[0]}×{self.size[1]}, {self.n_segments} segments, "
             f"{len(self.alternatives)} alternatives)"
         )
+
+
+def _chance_apart(probs: np.ndarray) -> np.ndarray:
+    """(h, w): the greater chance, down or across, that independent pixels to either side differ."""
+    reach = BOUNDARY_REACH
+    padded = np.pad(probs, ((0, 0), (reach, reach), (reach, reach)), "edge")
+    before, middle, after = slice(None, -2 * reach), slice(reach, -reach), slice(2 * reach, None)
+    down = np.einsum("khw,khw->hw", padded[:, before, middle], padded[:, after, middle])
+    across = np.einsum("khw,khw->hw", padded[:, middle, before], padded[:, middle, after])
+    return (1 - np.minimum(down, across)).clip(0, 1)
 
 
 def connected_regions(labels: np.ndarray) -> np.ndarray:

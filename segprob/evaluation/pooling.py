@@ -73,13 +73,13 @@ def average_precision(precision: np.ndarray, recall: np.ndarray) -> float:
     return float(np.interp(np.linspace(0, 1, 101), recall, precision[first], 0, 0).sum() / 100)
 
 
-def bootstrap(table: np.ndarray, measure: str, protocol: str) -> np.ndarray:
-    """(RESAMPLES,) values of ``ods`` or ``ois`` over resampled images.
+def resamples(count: int) -> np.ndarray:
+    """(RESAMPLES, count): how often each image is drawn. Two methods get the same, so they pair."""
+    return np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
 
-    The resamples depend only on the number of images, so two methods' values are paired.
-    """
-    count = len(table)
-    weights = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+
+def bootstrap(table: np.ndarray, measure: str, protocol: str) -> np.ndarray:
+    """(RESAMPLES,) values of ``ods`` or ``ois`` over resampled images."""
     table = at_best_per_image(table, measure)[:, None] if protocol == "ois" else table
-    scores = Scores.from_array(np.tensordot(weights / count, table, 1))
+    scores = Scores.from_array(np.tensordot(resamples(len(table)) / len(table), table, 1))
     return getattr(scores, measure)[np.arange(RESAMPLES), best_scale(scores, measure)]

@@ -16,9 +16,9 @@ from segprob.evaluation.regions import (
     rand_indices,
     variation_of_information,
 )
-from segprob.evaluation.thinning import label_boundaries, thin
 from segprob.io.labels import Annotations, read_annotations
 from segprob.io.settings import Scoring
+from segprob.numerics.thinning import label_boundaries, thin
 
 MEASURES = ("fb", "fop", "ari", "pri", "vi", "covering")
 NAN = float("nan")
@@ -102,7 +102,7 @@ class Truth:
     """
 
     def __init__(self, annotations: Annotations, scoring: Scoring = Scoring()) -> None:
-        self.size, self.tolerance = annotations.maps[0].shape, scoring.tolerance
+        self.size, self.scoring = annotations.maps[0].shape, scoring
         self.humans = None if annotations.are_lines else annotations.labels
         self.valid = None
         if self.humans is None:
@@ -137,7 +137,7 @@ class Truth:
     def match(self, boundary: np.ndarray) -> Matches:
         """F_b's counts for an (H, W) bool map."""
         boundary = boundary if self.valid is None else boundary & self.valid
-        return match_boundaries(thin(boundary), self.lines, self.size, self.tolerance)
+        return match_boundaries(thin(boundary), self.lines, self.size, self.scoring.tolerance)
 
     def score(self, labels: np.ndarray, matches: Matches | None = None) -> Scores:
         """Score (H, W) labels. ``matches`` saves the matching, where it is known or not needed."""

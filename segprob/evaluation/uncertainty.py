@@ -1,12 +1,9 @@
 """How well probabilities predict what people do."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 NEAREST, FARTHEST = 4, 256
 RELIABILITY_BINS = 10
-SameSegment = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def draw_pairs(
@@ -47,6 +44,20 @@ def reliability(probability: np.ndarray, same: np.ndarray) -> np.ndarray:
     return np.stack([np.bincount(bins, weight, RELIABILITY_BINS) for weight in weights])
 
 
+def human_reliability(same: np.ndarray) -> np.ndarray:
+    """``reliability`` of the other annotators' mean, for (A, n) judgements."""
+    if len(same) < 2:
+        return np.zeros((3, RELIABILITY_BINS))
+    others = (same.sum(axis=0) - same) / (len(same) - 1)
+    return reliability(others.ravel(), same.reshape(1, -1)) / len(same)
+
+
+def calibration_error(bins: np.ndarray) -> float:
+    """The mean gap between predicted and observed probability, from sums of ``reliability``."""
+    pairs, predicted, observed = bins
+    return float(np.abs(predicted - observed).sum() / pairs.sum()) if pairs.any() else np.nan
+
+
 def disagreement(humans: np.ndarray, points: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """(n,): how often two annotators answer differently about pairs that start at each point."""
     size = humans.shape[1:]
@@ -58,25 +69,8 @@ def disagreement(humans: np.ndarray, points: np.ndarray, random: np.random.Gener
     return (2 * share * (1 - share)).reshape(inside.shape).sum(axis=1) / inside.sum(axis=1).clip(1)
 
 
-def score_uncertainty(
-    same_segment: SameSegment, entropy: np.ndarray, humans: np.ndarray, valid: np.ndarray
-) -> dict[str, np.ndarray]:
-    """One image's Brier scores, reliability counts, and entropy's rank correlation with dissent."""
-    from scipy.stats import rankdata
+def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Spearman's, and NaN where either side is constant."""
+    from scipy.stats import spearmanr
 
-    random = np.random.default_rng(0)
-    first, second = draw_pairs(humans.shape[1:], 20_000, random)
-    kept = valid[tuple(first.T)] & valid[tuple(second.T)]
-    if not kept.any():
-        return {}
-    first, second = first[kept], second[kept]
-    probability, same = same_segment(first, second), judgements(humans, first, second)
-    points = np.argwhere(valid)[random.integers(valid.sum(), size=1000)]
-    ranks = rankdata([entropy[tuple(points.T)], disagreement(humans, points, random)], axis=1)
-    varied = np.ptp(ranks, axis=1).all()
-    return {
-        "brier": np.array(brier(probability, same)),
-        "human_brier": np.array(human_brier(same)),
-        "entropy_correlation": np.array(np.corrcoef(ranks)[0, 1] if varied else np.nan),
-        "reliability": reliability(probability, same),
-    }
+    return float(spearmanr(first, second).statistic) if np.ptp(first) and np.ptp(second) else np.nan

@@ -13,9 +13,9 @@ from tqdm import tqdm
 from segprob.baselines.model import Reference
 from segprob.core.segmentation import Segmentation
 from segprob.errors import InputError
+from segprob.evaluation.posterior import score_posterior
 from segprob.evaluation.predictions import Prediction, read_prediction
 from segprob.evaluation.scores import Truth, leave_one_out
-from segprob.evaluation.uncertainty import score_uncertainty
 from segprob.experiments.board import Board
 from segprob.experiments.keys import digest, model_digest
 from segprob.experiments.options import BenchmarkOptions, Data
@@ -77,7 +77,7 @@ class _Scorer:
     def key(self) -> str:
         model = model_digest(self.model, self.options.seed, self.run.device)
         reading = values_of(self.options, ImageReading), values_of(self.options.data, Scoring)
-        return digest(model, reading)
+        return digest(model, reading, self.options.samples)
 
     def record_path(self, sample: Sample) -> Path:
         """It goes by the contents of the image and truths, so an edited file is done again."""
@@ -120,10 +120,8 @@ class _Scorer:
         return read_job(self.model, sample.image, Reading(**values_of(self.options, ImageReading)))
 
     def _score(self, sample: Sample, result: Segmentation) -> Record:
-        truth, extras = Truth(sample.annotations(result.size), self.options.data), {}
-        if truth.humans is not None:
-            valid = (result.labels >= 0) & (True if truth.valid is None else truth.valid)
-            extras = score_uncertainty(result.same_segment, result.entropy, truth.humans, valid)
+        truth = Truth(sample.annotations(result.size), self.options.data)
+        extras = score_posterior(result, truth, self.options.samples, self.options.seed)
         return Record.of(Prediction.of(result), truth, report=dict(result.report), extras=extras)
 
     def _with_history(self, sample: Sample, result: Segmentation) -> Segmentation:

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import torch
 
 from segprob.core.segmentation import Segmentation
 from segprob.errors import printable
+from segprob.evaluation.posterior import HEADLINE
 from segprob.evaluation.scores import MEASURES, Scores
 from segprob.experiments.records import Record
-from segprob.numerics.resample import subsample, working_size
-from segprob.plotting.pictures import heat
+from segprob.plotting.pictures import heat, in_colours_of, overlay
 
 SHOWN_PIXELS = 160_000
 SHOWN_ITERATIONS = 10
 SHOWN_SEGMENTS = 12
+SHOWN_MAPS = 4
 
 
 class Board:
@@ -55,18 +55,24 @@ class Board:
             for (step, segment), value in np.ndenumerate(parameters.get(key, np.empty((0, 0)))):
                 if segment < SHOWN_SEGMENTS and np.isfinite(value):
                     self.log_scalar(f"em {name}/{title} {segment}", value, step)
-        small = _reduced(result)
+        small = result.at_most(SHOWN_PIXELS)
+        largest = np.argsort(-np.bincount(small.labels[small.labels >= 0]))[:SHOWN_MAPS]
         frames = parameters.get("history", result.site_probs[None])
         for step in np.unique(np.geomspace(1, len(frames), SHOWN_ITERATIONS).round().astype(int)):
             frame = replace(small, site_probs=frames[step - 1].clip(1e-7))
-            maps = np.concatenate(list(frame.probs[:4, ::2, ::2]), axis=1)
-            pictures = {
-                "segments": frame.overlay(),
-                "entropy": frame.entropy_picture(),
-                "probabilities": heat(maps),
-            }
-            for title, picture in pictures.items():
-                self.writer.add_image(f"{name}/{title}", picture, step, dataformats="HWC")
+            planes = {n: plane[::2, ::2] for n, plane in enumerate(frame.planes()) if n in largest}
+            self._log_picture(f"{name}/segments", frame.overlay(), step)
+            self._log_picture(f"{name}/entropy", frame.entropy_picture(), step)
+            maps = np.hstack([planes[segment] for segment in largest])
+            self._log_picture(f"{name}/probabilities", heat(maps), step)
+        self._log_picture(f"{name}/uncertainty", small.uncertainty_picture(), 0)
+        samples = (in_colours_of(sample, small.labels) for sample in small.sample(SHOWN_MAPS))
+        self._log_picture(
+            f"{name}/samples", np.hstack([overlay(x, small.preview) for x in samples]), 0
+        )
+
+    def _log_picture(self, name: str, picture: np.ndarray, step: int) -> None:
+        self.writer.add_image(name, picture, step, dataformats="HWC")
 
     def log_summary(
         self, records: Mapping[str, Record], summary: Mapping[str, Any], settings: Mapping[str, str]
@@ -87,16 +93,10 @@ class Board:
             rest = (1000 - hits, none, none, precision[order], recall[order])
             self.writer.add_pr_curve_raw(f"precision-recall/{name}", hits, *rest, 0, len(order))
         metrics = {f"{p}/{n}": summary[p][n] for p in ("auto", "ods", "ois") for n in MEASURES}
+        posterior = summary.get("uncertainty", {})
+        metrics |= {f"posterior/{name}": posterior[name] for name in HEADLINE if name in posterior}
         for event in hparams({key: printable(settings[key]) for key in settings}, metrics):
             self.writer.file_writer.add_summary(event)
         for name, value in metrics.items():
             if value is not None:
                 self.log_scalar(name, value, 0)
-
-
-def _reduced(result: Segmentation) -> Segmentation:
-    size = working_size(result.size, SHOWN_PIXELS)
-    valid = (
-        None if result.valid is None else subsample(torch.from_numpy(result.valid), size).numpy()
-    )
-    return replace(result, size=size, valid=valid)

@@ -1,13 +1,14 @@
 """One table across the jobs of a sweep, with bootstrap intervals and paired differences."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from segprob.evaluation import pooling
+from segprob.evaluation.posterior import HEADLINE, headline
 from segprob.evaluation.scores import MEASURES, Scores
 from segprob.experiments.run import COMPARISONS, Run, job_name, read_run, sweep_jobs
 from segprob.io.atomic import write_text
@@ -60,27 +61,49 @@ def _compare(jobs: Mapping[str, Path]) -> tuple[str, dict[str, str]]:
     common = set.intersection(*(set(count["images"]) for count in counts.values()))
     if not common:
         return "The jobs have no image in common; each folder has its own summary.json.", {}
-    rows, differences, records = [], [], []
-    for protocol in ("auto", "ods", "ois"):
-        estimates = list(_estimates(counts, list(common), protocol))
-        for estimate in estimates:
-            change = estimate.minus(estimates[0])
-            rows.append([estimate.job, protocol, *map(_cell, estimate.intervals)])
-            if estimate is not estimates[0]:
-                differences.append(
-                    [change.job, protocol, *(_cell(x, "+") for x in change.intervals)]
-                )
-            for measure, own, moved in zip(
-                MEASURES, estimate.intervals, change.intervals, strict=True
-            ):
-                records.append([estimate.job, protocol, measure, *own, *moved, len(common)])
+    images, records = list(common), list[list]()
+    by_protocol = {p: list(_estimates(counts, images, p)) for p in ("auto", "ods", "ois")}
+    sections = _sections(MEASURES, by_protocol, records)
+    if posteriors := list(_posteriors(counts, images)):
+        sections += _sections(HEADLINE, {"posterior": posteriors}, records)
     caption = f"{len(common)} images; 95% bootstrap intervals over images"
-    sections = [(["job", "protocol", *MEASURES], rows)]
-    if differences:
-        sections.append((["paired difference", "protocol", *MEASURES], differences))
     markdown = "\n".join([caption + "\n", *(to_markdown(*section) for section in sections)])
-    files = dict(zip(COMPARISONS, (markdown, to_csv(CSV_HEADER.split(), records)), strict=True))
+    files = dict(
+        zip(
+            COMPARISONS,
+            (markdown, to_csv(CSV_HEADER.split(), ([*row, len(images)] for row in records))),
+            strict=True,
+        )
+    )
     return "\n\n".join([caption, *(to_terminal(*section) for section in sections)]), files
+
+
+def _sections(
+    measures: Sequence[str], estimates: Mapping[str, list[_Estimate]], records: list[list]
+) -> list[tuple[list[str], list]]:
+    """Values and differences, each with its header. ``records`` gets the CSV's rows."""
+    rows, differences = [], []
+    for protocol, jobs in estimates.items():
+        for estimate in jobs:
+            change = estimate.minus(jobs[0])
+            own, moved = estimate.intervals, change.intervals
+            rows.append([estimate.job, protocol, *map(_cell, own)])
+            if estimate is not jobs[0]:
+                differences.append([change.job, protocol, *(_cell(x, "+") for x in moved)])
+            for measure, value, difference in zip(measures, own, moved, strict=True):
+                records.append([estimate.job, protocol, measure, *value, *difference])
+    tables = {"job": rows, "paired difference": differences}
+    return [([title, "protocol", *measures], table) for title, table in tables.items() if table]
+
+
+def _posteriors(counts: Mapping[str, dict], images: list[str]) -> Iterator[_Estimate]:
+    """Those of the jobs whose probabilities were scored."""
+    for job, count in counts.items():
+        rows = np.flatnonzero(np.isin(count["images"], images))
+        if "reliability" in count and count["reliability"][rows].any():
+            drawn = (rows.repeat(times) for times in pooling.resamples(len(rows)))
+            values, *draws = (list(headline(count, chosen).values()) for chosen in (rows, *drawn))
+            yield _Estimate(job, np.array(values), np.transpose(draws))
 
 
 def _estimates(counts: Mapping[str, dict], images: list[str], protocol: str) -> Iterator[_Estimate]:

@@ -71,13 +71,14 @@ class SegmentOptions(Reading, StreamOptions):
     start: Place = option(None, "Likewise: an earlier result.npz to begin from", literal=True)
     warm_start: bool = option(False, "Begin each image from the result of the one before")
     alternatives: bool = option(True, "Store the other scales too")
+    samples: Whole = option(0, "Also write this many samples, as the pages of samples.tif")
     mat: bool = option(False, "Also write result.mat")
     overwrite: bool = option(False, "Replace results of other settings in out")
 
 
 @settings
 class BenchmarkOptions(ImageReading, StreamOptions, StoreOptions):
-    pass
+    samples: Whole = option(16, "Samples scored an image; 0 leaves out samples and boundaries")
 
 
 @settings

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,9 @@ from segprob.experiments.options import SegmentOptions
 from segprob.experiments.run import ACCOUNT, ERRORS, Run, read_run
 from segprob.experiments.stream import stream
 from segprob.io.atomic import staged
-from segprob.io.folders import BESIDE_RESULT, MAT_FILE, RESULT_FILE, Found
+from segprob.io.folders import BESIDE_RESULT, MAT_FILE, ON_REQUEST, RESULT_FILE, SAMPLES_FILE, Found
 from segprob.io.naming import naming
-from segprob.io.results import read_report
+from segprob.io.results import count_pages, read_report, write_label_tiff
 from segprob.io.settings import Reading
 from segprob.pipeline import HINTS, Job, read_job
 from segprob.schema import values_of
@@ -151,14 +152,16 @@ class _Segmenter:
 
     def _complete(self, task: Task) -> None:
         folder = self.run.out / task.name
-        wanted = BESIDE_RESULT if self.options.mat else BESIDE_RESULT - {MAT_FILE}
+        wanted = BESIDE_RESULT | ({MAT_FILE} if self.options.mat else set())
+        lacking = {name for name in wanted if not (folder / name).exists()}
+        if self.options.samples not in (0, count_pages(folder / SAMPLES_FILE)):
+            lacking.add(SAMPLES_FILE)
         lacks_events = task.name in self.shown and not self.had_events
-        if lacks_events or not all((folder / name).exists() for name in wanted):
+        if lacking or lacks_events:
             result = load(folder)
-            for name, write in self._writers(result).items():
-                if not (folder / name).exists():
-                    with staged(folder / name) as draft:
-                        write(draft)
+            for name in lacking:
+                with staged(folder / name) as draft:
+                    self._writers(result)[name](draft)
             if lacks_events:
                 self.board.log_result(task.name, result)
 
@@ -185,8 +188,13 @@ class _Segmenter:
         return report
 
     def _writers(self, result: Segmentation) -> dict[str, Writer]:
-        matlab = {MAT_FILE: result.file_writers()[".mat"]} if self.options.mat else {}
-        return result.folder_writers() | matlab
+        writers, options = result.folder_writers(), self.options
+        if options.mat:
+            writers[MAT_FILE] = result.file_writers()[".mat"]
+        if options.samples:
+            draw = partial(result.sample, options.samples, options.seed)
+            writers[SAMPLES_FILE] = lambda path: write_label_tiff(path, draw())
+        return writers
 
     def _store(self, result: Segmentation, folder: Path) -> None:
         """A new folder appears whole. In an old one, the pictures go before ``result.npz`` does."""
@@ -197,7 +205,7 @@ class _Segmenter:
                 for name, write in self._writers(result).items():
                     write(draft / name)
                 if is_old:
-                    for name in BESIDE_RESULT:
+                    for name in BESIDE_RESULT | ON_REQUEST:
                         (folder / name).unlink(missing_ok=True)
                     for path in sorted(draft.iterdir(), key=lambda path: path.name != RESULT_FILE):
                         path.replace(folder / path.name)

@@ -8,6 +8,7 @@ import numpy as np
 
 from segprob.evaluation import pooling
 from segprob.evaluation.boundaries import Matches
+from segprob.evaluation.posterior import HEADLINE, headline, stack_headline, summarise_posterior
 from segprob.evaluation.scores import FIELDS, MEASURES, Scores
 from segprob.experiments.records import Record
 from segprob.io.atomic import staged, write_json, write_text
@@ -54,25 +55,7 @@ def summarise(records: Sequence[Record]) -> dict[str, Any]:
     }
     if np.isnan(curve.fop).all():
         summary["ap"]["fop"] = None
-    if extras := [record.extras for record in records if record.extras]:
-        pairs, predicted, observed = np.sum([extra["reliability"] for extra in extras], axis=0)
-        summary["uncertainty"] = {
-            name: _mean_of_known([extra[name] for extra in extras])
-            for name in ("brier", "human_brier", "entropy_correlation")
-        } | {
-            "calibration_error": np.abs(predicted - observed).sum() / pairs.sum(),
-            "reliability": {
-                "pairs": pairs.tolist(),
-                "predicted": (predicted / pairs.clip(1)).tolist(),
-                "observed": (observed / pairs.clip(1)).tolist(),
-            },
-        }
-    return _without_nan(summary)
-
-
-def _mean_of_known(values: Sequence[np.ndarray]) -> float | None:
-    known = [float(value) for value in values if not np.isnan(value)]
-    return float(np.mean(known)) if known else None
+    return _without_nan(summary | summarise_posterior([record.extras for record in records]))
 
 
 def _without_nan(value: Any) -> Any:
@@ -91,13 +74,15 @@ def write_summary(
     for name, record in records.items():
         scores = Scores.from_array(record.labels)
         for index, values in enumerate(zip(*(getattr(scores, n) for n in PER_IMAGE), strict=True)):
-            rows.append([name, record.scales[index], int(index == record.answer), *values])
-    write_text(out / "scores.csv", to_csv(["image", "scale", "auto", *PER_IMAGE], rows))
+            is_answer = index == record.answer
+            posterior = headline(stack_headline([record.extras if is_answer else {}])).values()
+            rows.append([name, record.scales[index], int(is_answer), *values, *posterior])
+    write_text(out / "scores.csv", to_csv(["image", "scale", "auto", *PER_IMAGE, *HEADLINE], rows))
     tables = tables_of(list(records.values()))
+    counts: dict[str, Any] = {"auto": tables["auto"], "scales": tables["ods"]}
+    counts |= stack_headline([record.extras for record in records.values()])
     with staged(out / "counts.npz") as draft:
-        np.savez(
-            draft, images=list(records), fields=FIELDS, auto=tables["auto"], scales=tables["ods"]
-        )
+        np.savez(draft, images=list(records), fields=FIELDS, **counts)
     summary = summarise(list(records.values())) | {"missing": list(missing)}
     write_json(out / "summary.json", summary)
     return summary

@@ -1,4 +1,4 @@
-"""The Student-t mixture over regions, under a kernel G that stops at learned boundaries."""
+"""A Student-t mixture of the look of regions, under a kernel G that stops at learned boundaries."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,18 +11,15 @@ from segprob.mixture.em import MixtureState, Problem, augmented, components_from
 from segprob.numerics.pca import principal_components
 from segprob.regions.graph import Graph
 
-# Principal axes kept of each kind of feature. The embedding tells instances apart, so a user's
-# classes, which may recur all over the image, go by appearance alone.
-INSTANCE_AXES = {"embedding": 6, "deep3": 3, "deep1": 2}
-APPEARANCE_AXES = {"texture": 1, "deep3": 4, "deep1": 4}
+# Principal axes kept of each kind of feature. The embedding is left out: it tells instances
+# apart, and a user's classes may recur all over the image.
+AXES = {("lightness", "chroma"): 3, ("texture",): 1, ("deep3",): 4, ("deep1",): 4}
 FLOOR = 0.1
 SHARPNESS = 3.0
 REACH = 0.5
-# A region's vote is its area over this power of its segment's, which spares small segments.
-BALANCE = 0.25
-# The weight that G keeps for the region itself; without it, thin structures dissolve.
-OWN_VOTE = 0.33
-START_DOUBT = 1e-3
+# The weight that G keeps for the region itself when classes are scribbled, since one may recur as
+# small, separate objects, which their surroundings would outvote.
+SCRIBBLED_OWN_VOTE = 0.4
 
 
 @dataclass(frozen=True)
@@ -57,11 +54,9 @@ class RegionMixture:
     problem: Problem
 
     @classmethod
-    def of(
-        cls, graph: Graph, same: np.ndarray, axes: dict[str, int], device: torch.device
-    ) -> "RegionMixture":
+    def of(cls, graph: Graph, same: np.ndarray, device: torch.device) -> "RegionMixture":
         """G is a high power of ``same``, the (S, S) pair probabilities, and fades with distance."""
-        features = _features(graph, axes).to(device)
+        features = _features(graph).to(device)
         place = torch.from_numpy(graph.mean("place")).to(device)
         kernel = torch.from_numpy(same).to(device).clamp_min(1e-4) ** SHARPNESS
         kernel *= torch.exp(-torch.cdist(place, place).clamp_max(10) / REACH)
@@ -69,36 +64,31 @@ class RegionMixture:
         problem = Problem(augmented(features[None]), area[None, None], floor=FLOOR)
         return cls(features, area, kernel, problem)
 
-    def from_partition(self, labels: np.ndarray, iterations: int) -> list[MixtureState]:
-        """The state after each iteration, with one component started on each of (S,) labels."""
-        members = torch.nn.functional.one_hot(torch.from_numpy(labels).long()).T.to(self.area)
-        vote = self.area / (members @ self.area @ members) ** BALANCE
-        prior = Affinity.of(self.kernel, vote, OWN_VOTE)
-        return self.run(members, members + START_DOUBT, prior, iterations)
-
     def run(
-        self,
-        members: Tensor,
-        mixing: Tensor,
-        prior: Affinity,
-        iterations: int,
-        known: Tensor | None = None,
-    ) -> list[MixtureState]:
-        """EM from (K, S) memberships and mixing; ``known`` pins regions to segments."""
-        pinned = None if known is None else known[None]
-        problem = replace(self.problem, neighbourhood=prior, known=pinned)
-        states = [MixtureState(components_from(problem, members[None], True), (mixing[None],))]
+        self, members: Tensor, mixing: Tensor, iterations: int, known: Tensor | None
+    ) -> list[Tensor]:
+        """Each iteration's (K, S) p, from memberships and mixing; ``known`` pins regions."""
+        # Dividing by the root of what is alike spares small segments.
+        vote = self.area / (self.area @ self.kernel).sqrt()
+        prior = Affinity.of(self.kernel, vote, own=0.0 if known is None else SCRIBBLED_OWN_VOTE)
+        problem = replace(
+            self.problem, neighbourhood=prior, known=None if known is None else known[None]
+        )
+        state, frames = (
+            MixtureState(components_from(problem, members[None], True), (mixing[None],)),
+            [],
+        )
         for _ in range(iterations):
-            states.append(em_step(problem, states[-1]))
-        return states[1:]
+            state = em_step(problem, state)
+            frames.append(state.mixing[0][0])
+        return frames
 
 
-def _features(graph: Graph, axes: dict[str, int]) -> Tensor:
+def _features(graph: Graph) -> Tensor:
     """(D, S): Lab, and each kind's leading axes. Within a kind, relative scales are kept."""
-    kinds = [(graph.mean("lightness", "chroma"), 3), *((graph.mean(n), axes[n]) for n in axes)]
     parts = []
-    for means, most in kinds:
-        values = torch.from_numpy(means).double().T
+    for groups, most in AXES.items():
+        values = torch.from_numpy(graph.mean(*groups)).double().T
         projection = principal_components(values, most=most)
         deviation = projection.deviations
         parts.append(projection(values) * (deviation / deviation[0]).float()[:, None])

@@ -12,7 +12,7 @@ from segprob.schema import settings
 
 @settings
 class GuidedModel(GuidedSettings, BatchModel):
-    """The mixture on learned features and boundaries."""
+    """A learned posterior over partitions."""
 
     def many(self, pictures: Sequence[Picture], seed: int) -> list[Segmentation]:
         return fit_pictures(self, pictures, seed)

@@ -11,7 +11,7 @@ from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
 from segprob.features.color import Lab
 from segprob.io.hints import UNMARKED
-from segprob.io.weights import load_module, weights_path
+from segprob.io.weights import load_stage
 from segprob.numerics.classifier import Classifier
 from segprob.numerics.groups import renumber, square
 from segprob.regions.graph import GROUPS, Graph, build_graph
@@ -48,7 +48,7 @@ class LearnedGuidance(nn.Module):
 
 
 def learned_guidance(weights: str | None) -> LearnedGuidance:
-    return load_module(LearnedGuidance, weights_path("guided", weights), CPU)
+    return load_stage(LearnedGuidance, "guided", weights, CPU)
 
 
 @dataclass(frozen=True)

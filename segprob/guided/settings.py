@@ -15,7 +15,7 @@ class GuidedSettings(ModelSettings):
     n_segments: SegmentCounts | None = None
     detail: Annotated[float, Field(ge=0, le=1)] = 0.5
     superpixels: Annotated[int, Field(ge=2, le=4000)] = 500
-    iterations: Annotated[int, Field(ge=1, le=100)] = 2
+    iterations: Annotated[int, Field(ge=1, le=100)] = 8
     history: bool = False
     weights: Place = None
     backbone: Place = None

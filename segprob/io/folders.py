@@ -17,8 +17,16 @@ IMAGE_SUFFIXES = frozenset(
     )
     for suffix in suffixes.split()
 )
-RESULT_FILE, MAT_FILE = "result.npz", "result.mat"
-BESIDE_RESULT = {"labels.png", "overlay.png", "entropy.png", MAT_FILE}
+RESULT_FILE, MAT_FILE, SAMPLES_FILE = "result.npz", "result.mat", "samples.tif"
+BESIDE_RESULT = {
+    "labels.png",
+    "overlay.png",
+    "entropy.png",
+    "uncertainty.png",
+    "boundaries.png",
+    "segments.csv",
+}
+ON_REQUEST = {MAT_FILE, SAMPLES_FILE}
 
 
 def walk(folder: Path, suffixes: Collection[str], skip: Path | None = None) -> Iterator[Path]:
@@ -31,7 +39,7 @@ def walk(folder: Path, suffixes: Collection[str], skip: Path | None = None) -> I
             continue
         visited.add(resolved)
         children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
-        ours = BESIDE_RESULT if RESULT_FILE in names else set()
+        ours = BESIDE_RESULT | ON_REQUEST if RESULT_FILE in names else set()
         for name in sorted(set(names) - ours, key=_numbers_in_order):
             if not name.startswith(".") and Path(name).suffix.lower() in suffixes:
                 yield Path(parent, name)

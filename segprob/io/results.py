@@ -15,10 +15,20 @@ from PIL import Image
 from segprob.errors import InputError
 from segprob.io.folders import RESULT_FILE, Found, find_files
 from segprob.io.naming import naming
+from segprob.io.tables import to_csv
 
 FORMAT_VERSION = 2
 # Alternatives share these with the answer unless they carry their own.
-SHARED = ("sites", "site_pairs", "valid", "preview")
+SHARED = (
+    "sites",
+    "site_pairs",
+    "valid",
+    "preview",
+    "site_draws",
+    "site_wander",
+    "site_lines",
+    "site_values",
+)
 # Written for other programs, and by format 1 the last three too; reading computes them afresh.
 DERIVED = ("format_version", "size", "labels", "regions", "probs", "entropy")
 RESERVED = {*SHARED, *DERIVED, "site_probs", "report"}
@@ -34,12 +44,15 @@ class Compact:
     size: the input's (H, W).
     site_probs: (K, h, w), or (K, S) over the sites of ``sites``.
     sites: (h, w) numbers of superpixels, for models that work on them.
-    site_pairs: (S, S) probabilities of sharing a segment, where the model has better ones
-        than independent draws from ``probs``.
+    site_pairs: (S, S) probabilities of sharing a segment, which format 1 has in place of draws.
     valid: (H, W) bool, or None without a mask.
     parameters: the fitted parameters, by name.
     report: iterations, convergence, score, scale and notes, as plain JSON values.
     preview: a small (h, w, 3) uint8 copy of the image, for pictures.
+    site_draws: (N, S) equally likely partitions. Without them, sites are independent.
+    site_wander: (h, w), how far borders move between samples, as a deviation in pixels.
+    site_lines: (h, w) uint8 thin boundaries, where the model has better ones than its draws give.
+    site_values: (h', w', C), the image's stored values within the box, or an even sample of them.
     """
 
     size: tuple[int, int]
@@ -51,6 +64,10 @@ class Compact:
     report: Mapping[str, Any] = field(default_factory=dict)
     alternatives: tuple[Self, ...] = ()
     preview: np.ndarray | None = None
+    site_draws: np.ndarray | None = None
+    site_wander: np.ndarray | None = None
+    site_lines: np.ndarray | None = None
+    site_values: np.ndarray | None = None
 
     @classmethod
     def read(cls, path: str | Path) -> Self:
@@ -129,8 +146,21 @@ def write_label_tiff(path: Path, labels: np.ndarray) -> None:
     tifffile.imwrite(path, labels.astype(np.int16), compressionargs={"level": 1}, **options)
 
 
+def count_pages(path: Path) -> int:
+    """Of a TIFF; 0 if it is missing or damaged."""
+    try:
+        with tifffile.TiffFile(path) as tiff:
+            return len(tiff.pages)
+    except (OSError, tifffile.TiffFileError):
+        return 0
+
+
 def write_picture(path: Path, picture: np.ndarray) -> None:
     Image.fromarray(picture).save(path, compress_level=1)
+
+
+def write_table(path: Path, columns: Mapping[str, np.ndarray]) -> None:
+    path.write_text(to_csv(list(columns), zip(*columns.values(), strict=True)), newline="")
 
 
 def is_result(path: Path) -> bool:

@@ -41,9 +41,18 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
         ) from error
 
 
-def weights_path(name: str, folder: str | Path | None) -> Path:
-    """The file ``name`` in a folder that ``segprob train`` wrote, or the shipped one."""
-    return Path(folder or SHIPPED) / f"{name}.safetensors"
+def weights_path(name: str, folder: str | Path) -> Path:
+    return Path(folder) / f"{name}.safetensors"
+
+
+def load_stage(kind: type[Module], name: str, folder: str | None, device: torch.device) -> Module:
+    """A stage from a folder that ``segprob train`` wrote, or the shipped one if that lacks it."""
+    if folder is not None:
+        if not any((Path(folder) / path.name).exists() for path in SHIPPED.iterdir()):
+            raise SetupError(f"{folder}: holds no weights; give model.weights=OUT/weights")
+        if (own := weights_path(name, folder)).exists():
+            return load_module(kind, own, device)
+    return load_module(kind, weights_path(name, SHIPPED), device)
 
 
 def load_module(kind: type[Module], path: Path, device: torch.device) -> Module:

@@ -21,9 +21,13 @@ from segprob.layered.scene import Scene
 from segprob.layered.search import distinct, search
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.groups import square, sum_rows
+from segprob.numerics.partitions import pivot_partitions
 
 START_COUNTS = (1, 2, 3, 5, 8, 12, 18)
 MODES = 8
+DRAWS = 256
+# The deviation of a border's place, as a share of the image's side.
+WANDER = 0.0035
 # Neighbouring sites are not independent evidence, so raw conditionals are far too sure.
 RATING_TEMPERATURE = 3.0
 # Sites vote with this power of their affinity, and a site's own layer leads by at least this ratio.
@@ -102,6 +106,10 @@ def agreement_table(
     return np.stack(columns, dtype=np.float32).T
 
 
+def _wander(picture: Picture) -> np.ndarray:
+    return np.full(picture.size, WANDER * np.sqrt(np.prod(picture.size)), np.float16)
+
+
 def fit_scene(model: LayeredSettings, picture: Picture, scene: Scene, seed: int) -> Segmentation:
     learned = learned_for(model)
     posterior, affinity = build_posterior(scene, learned, model.rank, picture.pixels.device)
@@ -119,7 +127,9 @@ def fit_scene(model: LayeredSettings, picture: Picture, scene: Scene, seed: int)
         for rank, mode in enumerate(modes, start=1)
     ]
     table = agreement_table(scene, affinity, results[0].site_probs, modes)
-    pairs = square(learned.agreement(torch.from_numpy(table)).sigmoid().numpy()).astype(np.float16)
-    results = [replace(r, site_pairs=pairs) for r in results]
+    pairs = square(learned.agreement(torch.from_numpy(table)).sigmoid().numpy())
+    draws = pivot_partitions(pairs, scene.graph.area, DRAWS, np.random.default_rng(seed))
+    shared = {"site_draws": draws, "site_wander": None if picture.flat else _wander(picture)}
+    results = [replace(result, **shared) for result in results]  # type: ignore[arg-type]
     report = {**results[0].report, "iterations": len(ranked), "converged": None}
     return replace(results[0], report=report, alternatives=tuple(results[1:]))

@@ -5,7 +5,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor, nn
 
-from segprob.io.weights import load_module, weights_path
+from segprob.io.weights import load_stage
 from segprob.layered.likelihood import Terms
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.classifier import Classifier
@@ -57,4 +57,4 @@ KINDS: dict[str, type[Learned]] = {
 
 def learned_for(model: LayeredSettings) -> Learned:
     kind = KINDS[model.affinity]
-    return load_module(kind, weights_path(kind.file, model.weights), CPU)
+    return load_stage(kind, kind.file, model.weights, CPU)

@@ -181,7 +181,7 @@ def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> M
     shares = sums.mass / total
     components = state.components if problem.frozen else _maximise(problem, state.components, sums)
     if problem.neighbourhood is None:
-        mixing = list(shares.to(problem.quadratics.table)[..., None].split(state.sizes, 1))
+        mixing = list(shares.to(state.mixing[0])[..., None].split(state.sizes, 1))
     else:
         present = None if problem.weight is None else problem.weight.sign()
         mixing = [update_mixing(r, *local_moments(r, problem.neighbourhood, present)) for r in resp]
@@ -196,7 +196,7 @@ def _expect(
     quadratics, table, sizes = problem.quadratics, problem.quadratics.table, state.sizes
     density = Density.of(state.components, quadratics)
     mixing = [_with_known(p, problem.known) for p in state.mixing]
-    kept = tuple(table.new_empty(len(table), k, table.shape[2]) for k in sizes if keep_resp)
+    kept = tuple(mixing[0].new_empty(len(table), k, table.shape[2]) for k in sizes if keep_resp)
     chunks = []
     for sites in problem.chunks(sum(sizes)):
         log_density, form, log_form = density.at(quadratics, sites)

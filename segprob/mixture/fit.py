@@ -64,7 +64,7 @@ def _fit_batch(
     model: MixtureSettings, items: list[Prepared], stride: int, seed: int
 ) -> list[list[Fit]]:
     features = torch.stack([item.features for item in items])
-    weight = torch.stack([item.picture.weight for item in items])[:, None].to(features)
+    weight = torch.stack([item.picture.weight for item in items])[:, None]
     problem = _problem(model, items, features, weight, 1)
 
     def run(state: MixtureState) -> list[list[Fit]]:
@@ -81,7 +81,7 @@ def _fit_batch(
     early = iterate(coarse, state, model.warmup, 0, model.history)
 
     def enlarge(maps: Tensor) -> Tensor:
-        return resize(maps.to(features).unflatten(1, sites.shape), size).flatten(1)
+        return resize(maps.float().unflatten(1, sites.shape), size).flatten(1)
 
     late = run(_continued(early, enlarge if model.spatial_prior else None))
     if not model.history:
@@ -114,7 +114,7 @@ def _problem(
 ) -> Problem:
     neighbourhood = known = None
     if model.spatial_prior:
-        neighbourhood = Convolution.over(weight, kernel_factors(model, features, stride))
+        neighbourhood = Convolution.over(weight, kernel_factors(model, weight, stride))
     scribbles = [item.picture.scribbles for item in items if item.picture.scribbles is not None]
     if scribbles:
         known = torch.stack([initialize.known_segments(x, items[0].counts[0]) for x in scribbles])
@@ -122,7 +122,7 @@ def _problem(
         augmented(features.flatten(2)),
         weight=None if items[0].picture.valid is None else weight.flatten(2),
         neighbourhood=neighbourhood,
-        known=None if known is None else known.to(features),
+        known=known,
         floor=torch.stack([item.floor for item in items])[:, None],
         settles_dof=model.raw,
         frozen=not model.refit,
@@ -142,15 +142,15 @@ def _start(
     priors = [item.picture.prior.flatten(1) for item in items if item.picture.prior is not None]
     hinted = items[0].picture.hinted
     sizes = [count for count in counts for _ in range(1 if hinted else model.restarts)]
-    mixing = tuple(features.new_full((len(items), size, 1), 1 / size) for size in sizes)
+    mixing = tuple(weight.new_full((len(items), size, 1), 1 / size) for size in sizes)
     if priors:
-        mixing = (torch.stack(priors).to(features).clamp_min(LEAST_MIXING),)
+        mixing = (torch.stack(priors).clamp_min(LEAST_MIXING),)
     if items[0].picture.start is not None:
         return MixtureState(initialize.earlier_components(items, heavy_tailed), mixing)
     memberships = priors
     for index, item in enumerate(() if priors else items):
         sigma = model.sigma / stride if model.spatial_prior else None
-        points = initialize.clustering_space(item, features[index], weight[index, 0], sigma)
+        points = initialize.clustering_space(item, features[index].float(), weight[index, 0], sigma)
         counted = weight[index].flatten()
         memberships.append(
             initialize.kmeans_memberships(points, counted, counts, model.restarts, seed)

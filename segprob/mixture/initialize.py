@@ -81,13 +81,13 @@ def known_segments(scribbles: Tensor, count: int) -> Tensor:
 
 def scribbled_memberships(points: Tensor, weight: Tensor, known: Tensor, seed: int) -> Tensor:
     """(K, N): the scribbles, and for each segment without any, the worst-explained cluster."""
-    memberships = known.to(points, copy=True)
+    memberships = known.clone()
     marked = known.sum(1) > 0
     if marked.all():
         return memberships
     clusters = kmeans_memberships(points, weight, [len(known)], 1, seed) * weight
     means, taken = (
-        x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, memberships[marked])
+        x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, known[marked])
     )
     distance = torch.cdist(means, taken).amin(1)
     memberships[~marked] = clusters[distance.argsort(descending=True)[: int((~marked).sum())]]

@@ -13,6 +13,9 @@ from segprob.mixture.iterate import Fit
 from segprob.mixture.prepare import Prepared, fitted_as_flat
 from segprob.mixture.settings import MixtureSettings
 
+# Maps are rounded to so many steps, since a file spends most of its bytes on further digits.
+ANSWER_STEPS, ALTERNATIVE_STEPS = 2**16, 2**11
+
 
 def to_segmentation(model: MixtureSettings, item: Prepared, fits: Sequence[Fit]) -> Segmentation:
     """The best restart of each K, with the best K as the answer and the rest as alternatives."""
@@ -31,11 +34,11 @@ def _describe(model: MixtureSettings, item: Prepared, fit: Fit, answer: bool) ->
     picture, count = item.picture, len(fit.probs)
     # Flat artwork leaves no doubt about any pixel, and p would round off its corners.
     probs = fit.resp if picture.flat else fit.probs
+    probs = _rounded(probs, ANSWER_STEPS if answer else ALTERNATIVE_STEPS)
     kept = torch.arange(count) if picture.hinted else _winners(probs, picture.valid)
 
     def maps(values: Tensor) -> np.ndarray:
         values = values if len(kept) == count else values[..., kept.to(values.device), :]
-        values = values.float() if values.dtype == torch.float64 else values
         return values.unflatten(-1, picture.size).cpu().numpy()
 
     inverse, components = item.projection.inverse.cpu(), fit.components.map(lambda x: x[0].cpu())
@@ -55,7 +58,7 @@ def _describe(model: MixtureSettings, item: Prepared, fit: Fit, answer: bool) ->
     }
     parameters = {name: value.cpu().numpy() for name, value in tensors.items()}
     if answer and model.spatial_prior:
-        parameters["posterior"] = maps(fit.resp)
+        parameters["posterior"] = maps(_rounded(fit.resp, ANSWER_STEPS))
     if answer and model.history:
         parameters["history"] = maps(torch.stack(fit.history))
     report = {
@@ -70,6 +73,10 @@ def _describe(model: MixtureSettings, item: Prepared, fit: Fit, answer: bool) ->
     if len(kept) < count:
         site_probs = np.maximum(site_probs, 1e-7)
     return Segmentation(picture.size, site_probs, parameters=parameters, report=report)
+
+
+def _rounded(probs: Tensor, steps: int) -> Tensor:
+    return (probs * steps).round_().div_(steps)
 
 
 def _winners(probs: Tensor, valid: Tensor | None) -> Tensor:

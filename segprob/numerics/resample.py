@@ -42,6 +42,14 @@ def subsample(maps: Tensor, size: Size) -> Tensor:
     return maps[..., rows[:, None], columns]
 
 
+def pick(maps: np.ndarray, size: Size) -> np.ndarray:
+    """``subsample`` for (..., H, W) arrays."""
+    if maps.shape[-2:] == size:
+        return maps
+    rows, columns = map(nearest_indices, maps.shape[-2:], size)
+    return maps.take(rows, axis=-2).take(columns, axis=-1)
+
+
 def block_max(values: np.ndarray, size: Size) -> np.ndarray:
     """Shrink an (H, W) map to the greatest value in each cell, so that no thin stroke is lost."""
     for axis, cells in enumerate(size):

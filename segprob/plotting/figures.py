@@ -1,14 +1,14 @@
 """Matplotlib figures. It is imported only when one is drawn, as it takes a third of a second."""
 
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from segprob.plotting.pictures import HEAT_COLOURS, entropy_ceiling, overlay
+from segprob.plotting.pictures import HEAT_COLOURS, UNCERTAINTY_CEILING, in_colours_of, overlay
 
-MOST_SHOWN = 1200
+MOST_PIXELS = 600_000
 
 
 def _figure(width: float, height: float, layout: Any = "constrained") -> Any:
@@ -18,35 +18,32 @@ def _figure(width: float, height: float, layout: Any = "constrained") -> Any:
 
 
 def summary(
-    preview: np.ndarray | None, labels: np.ndarray, entropy: np.ndarray, maps: Iterable[np.ndarray]
+    preview: np.ndarray | None, labels: np.ndarray, uncertainty: np.ndarray, samples: np.ndarray
 ) -> Any:
-    """The image, its segments and their entropy, above the three largest segments' ``maps``."""
-    step, count = -(-max(labels.shape) // MOST_SHOWN), int(labels.max()) + 1
-    shown = np.s_[::step, ::step]
-    hidden = labels[shown] < 0
+    """The image, its segments and their uncertainty, above three samples."""
     height = np.clip(3.4 * labels.shape[0] / labels.shape[1], 1.2, 4.5)
     figure = _figure(11, 2 * height + 0.8, "compressed")
-    (image, segments, doubt), bottom = figure.subplots(2, 3)
+    (image, answer, doubt), bottom = figure.subplots(2, 3)
     for axes in figure.axes:
         axes.set_axis_off()
     if preview is not None:
         image.imshow(preview)
         image.set_title("Image")
-    segments.imshow(overlay(labels[shown], preview))
-    segments.set_title(f"{count} segment{'s' * (count > 1)}")
-    entropy = np.ma.array(entropy[shown], mask=hidden)
-    drawn = doubt.imshow(entropy, HEAT_COLOURS, vmin=0, vmax=entropy_ceiling(count))
-    doubt.set_title("Entropy")
-    figure.colorbar(drawn, ax=doubt, label="nats", extend="max")
-    areas = np.bincount(labels[shown][~hidden], minlength=count)
-    largest = np.argsort(-areas, kind="stable")[:3].tolist()
-    for label, plane in enumerate(maps):
-        if label in largest:
-            axes = bottom[largest.index(label)]
-            drawn = axes.imshow(np.ma.array(plane[shown], mask=hidden), "viridis", vmin=0, vmax=1)
-            axes.set_title(f"P(segment {label})")
-    figure.colorbar(drawn, ax=bottom[len(largest) - 1], label="probability")
+    answer.imshow(overlay(labels, preview))
+    answer.set_title(f"Answer: {_segments_in(labels)}")
+    shown = np.ma.array(uncertainty, mask=labels < 0)
+    drawn = doubt.imshow(shown, HEAT_COLOURS, vmin=0, vmax=UNCERTAINTY_CEILING)
+    doubt.set_title("Uncertainty")
+    figure.colorbar(drawn, ax=doubt, label="chance that two samples disagree", extend="max")
+    for axes, sample in zip(bottom, samples, strict=True):
+        axes.imshow(overlay(in_colours_of(sample, labels), preview))
+        axes.set_title(f"Sample: {_segments_in(sample)}")
     return figure
+
+
+def _segments_in(labels: np.ndarray) -> str:
+    count = int(np.count_nonzero(np.bincount(labels[labels >= 0])))
+    return f"{count} segment{'s' * (count > 1)}"
 
 
 def gallery(rows: Sequence[Sequence[tuple[str, np.ndarray]]], width: float = 2.6) -> Any:

@@ -6,8 +6,11 @@ import math
 import numpy as np
 from PIL import Image
 
+from segprob.numerics.groups import overlaps
+
 MASK_GREY = 96
 HEAT_COLOURS = "magma"
+UNCERTAINTY_CEILING = 0.35
 GOLDEN_TURN = 0.381966
 
 
@@ -39,6 +42,24 @@ def overlay(labels: np.ndarray, preview: np.ndarray | None) -> np.ndarray:
     picture[:, :-width][labels[:, :-width] != labels[:, width:]] = 255
     picture[labels < 0] = MASK_GREY
     return picture
+
+
+def in_colours_of(sample: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    """A sample renumbered, so that each segment of the answer lends its number to its match."""
+    from scipy.optimize import linear_sum_assignment
+
+    kept = answer >= 0
+    shared = overlaps(sample[kept], answer[kept])
+    numbers = shared.shape[1] + np.arange(len(shared))
+    for segment, matched in zip(*linear_sum_assignment(shared, maximize=True), strict=True):
+        if shared[segment, matched]:
+            numbers[segment] = matched
+    return np.where(kept, numbers[sample], -1)
+
+
+def grey(values: np.ndarray) -> np.ndarray:
+    """(H, W) uint8 for values in [0, 1]."""
+    return (255 * values + 0.5).astype(np.uint8)
 
 
 def entropy_ceiling(n_segments: int) -> float:

@@ -105,6 +105,10 @@ class Hierarchy:
         """The height at which each pair of sites joins, in the order of ``triu_indices``."""
         return cophenet(self.linkage()) if len(self.links) else np.empty(0)
 
+    def heights_between(self, pairs: np.ndarray) -> np.ndarray:
+        """The heights at which (n, 2) pairs of sites join."""
+        return squareform(self.ultrametric())[tuple(pairs.T)].astype(np.float32)
+
 
 def highest(values: np.ndarray, count: int) -> np.ndarray:
     """A mask of the ``count`` highest values; of equals, the later."""

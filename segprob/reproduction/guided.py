@@ -11,7 +11,8 @@ from segprob.core.model import Model
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
 from segprob.evaluation.scores import MEASURES
-from segprob.guided.fit import DETAILS, at_detail
+from segprob.guided.fit import DETAILS
+from segprob.guided.posterior import cut, height_at
 from segprob.guided.regions import MOST_REGIONS, find_regions, learned_guidance
 from segprob.plotting.figures import gallery, panels
 from segprob.regions.hierarchy import mean_strength
@@ -44,7 +45,7 @@ class Ablation(Model):
         judge = learned_guidance(None).judge if self.stage == "merges" else mean_strength
         regions, cuts = find_regions(picture, cues, judge, MOST_REGIONS), {}
         for detail in DETAILS:
-            labels = at_detail(regions.hierarchy, detail)
+            labels = cut(regions.hierarchy, height_at(detail))
             certain = np.eye(labels.max() + 1, dtype=np.float32)[labels].T
             cuts[detail] = Segmentation(
                 picture.size, certain, regions.sites, report={"scale": detail}

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from tqdm import tqdm
 
-from segprob.evaluation.thinning import label_boundaries
+from segprob.numerics.thinning import label_boundaries
 from segprob.plotting.figures import gallery, panels
 from segprob.plotting.pictures import paint
 from segprob.reproduction.workbench import Workbench, correlation

@@ -1,7 +1,8 @@
-"""Learning the guided model's merge and pair classifiers from out-of-fold boundaries."""
+"""Learning the guided model's classifiers and its seating from out-of-fold boundaries."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +12,8 @@ from segprob.contours.cues import Cues, extract_cues
 from segprob.contours.network import DeepBoundaryNetwork
 from segprob.core.picture import Picture
 from segprob.guided.regions import LearnedGuidance, Regions, find_basins, learned_guidance
+from segprob.guided.seating import Seating
+from segprob.guided.splits import Splits
 from segprob.io.weights import load_module, weights_path
 from segprob.layered.model import LayeredModel
 from segprob.layered.scene import Scene, guided_scene
@@ -20,11 +23,14 @@ from segprob.regions.hierarchy import Judge, mean_strength, merge_rounds
 from segprob.regions.measurements import measure_borders
 from segprob.training.boundary import Log
 from segprob.training.classifier import fit_classifier
-from segprob.training.pairs import sample_pairs
+from segprob.training.pairs import majority_labels, sample_pairs
+from segprob.training.seating import Lesson, fit_seating
 from segprob.training.views import View, photograph_of
 
 BORDERS_PER_ROUND = 60
 PAIRS_PER_IMAGE = 3000
+CLASSIFIER_VIEWS = "photo", "mirrored", "mosaic", "stimulus"
+CLASSIFIER_STEPS, SEATING_STEPS = 1500, 3000
 
 
 def held_out_cues(
@@ -51,16 +57,37 @@ def held_out_scenes(
         yield guided_scene(model, picture, cues, learned, 0), humans
 
 
-def train_guided(
-    views: Sequence[View], cache: Path, effort: float, device: torch.device, log: Log
-) -> LearnedGuidance:
+class Case(NamedTuple):
+    """One view's finest sites under out-of-fold cues, and its (A, H, W) annotations."""
+
+    basins: np.ndarray
+    graph: Graph
+    humans: np.ndarray
+
+
+def held_out_cases(views: Sequence[View], cache: Path, device: torch.device) -> list[Case]:
+    chosen = [view for view in views if view.kind in CLASSIFIER_VIEWS]
+    seen = held_out_cues(chosen, cache, device)
+    return [Case(*find_basins(picture, cues), humans) for picture, cues, humans in seen]
+
+
+def train_seating(
+    cases: Sequence[Case], learned: LearnedGuidance, effort: float, log: Log
+) -> Seating:
+    lessons = []
+    for basins, graph, humans in tqdm(cases, "seating", disable=None):
+        regions = Regions.of(basins, graph, learned.judge)
+        splits = Splits.of(regions, learned.same_segment(regions))
+        lessons.append(Lesson.of(splits, majority_labels(regions.sites, humans)))
+    seating, loss = fit_seating(lessons, max(20, round(SEATING_STEPS * effort)))
+    log("guided/seating loss", loss, 0)
+    return seating
+
+
+def train_guided(cases: Sequence[Case], effort: float, log: Log) -> LearnedGuidance:
     """The merge classifier sees the borders that plain merging meets, then those that it does."""
-    chosen = [view for view in views if view.kind in ("photo", "mirrored", "mosaic", "stimulus")]
-    cases = [
-        (*find_basins(p, cues), humans) for p, cues, humans in held_out_cues(chosen, cache, device)
-    ]
     learned, random = LearnedGuidance().requires_grad_(False), np.random.default_rng(0)
-    steps, rows = max(20, round(1500 * effort)), []
+    steps, rows = max(20, round(CLASSIFIER_STEPS * effort)), []
     for turn, judge in enumerate((mean_strength, learned.judge)):
         rows += [_borders(judge, random, *case) for case in tqdm(cases, "merges", disable=None)]
         table, kept, weight = map(np.concatenate, zip(*rows, strict=True))

@@ -1,6 +1,7 @@
 """``segprob train``: each model's stages. Each weights file carries the key of what made it."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from segprob.experiments.keys import digest, environment_digest, files_named
 from segprob.experiments.options import TrainOptions
 from segprob.experiments.run import Run
 from segprob.guided.model import GuidedModel
+from segprob.guided.regions import learned_guidance
 from segprob.io.datasets import Sample
 from segprob.io.weights import save_tensors, stored_key, weights_path
 from segprob.layered.learned import KINDS
@@ -25,7 +27,13 @@ from segprob.registry import build_model
 from segprob.runtime import full_precision
 from segprob.schema import values_of
 from segprob.training.boundary import Log, train_network
-from segprob.training.guided import held_out_scenes, train_guided
+from segprob.training.guided import (
+    Case,
+    held_out_cases,
+    held_out_scenes,
+    train_guided,
+    train_seating,
+)
 from segprob.training.layered import Example, train_layered
 from segprob.training.views import View, cache_views, photograph_of, read_example
 
@@ -50,7 +58,7 @@ class Recipe:
         self.keys: dict[str, str] = {}
         affinity = getattr(model, "affinity", "guided")
         if affinity == "guided":
-            self.keys = {"boundary_deep": deep, "guided": deep}
+            self.keys = dict.fromkeys(("boundary_deep", "guided", "seating"), deep)
         elif affinity != "distance":
             self.keys = {"boundary": plain}
         if isinstance(model, LayeredModel):
@@ -64,7 +72,12 @@ class Recipe:
         return weights_path(stage, self.weights)
 
     def run(self, stage: str) -> None:
-        stages = {"boundary": self._boundary, "boundary_deep": self._deep, "guided": self._guided}
+        stages = {
+            "boundary": self._boundary,
+            "boundary_deep": self._deep,
+            "guided": self._guided,
+            "seating": self._seating,
+        }
         save_tensors(self.path(stage), stages.get(stage, self._layered)(), self.keys[stage])
 
     def _network(self, kind: Any, views: Sequence[View], steps: int, path: Path) -> dict:
@@ -93,12 +106,23 @@ class Recipe:
             self._network(DeepBoundaryNetwork, others, STEPS["fold"], path)
         return views
 
-    def _guided(self) -> dict:
+    @cached_property
+    def _cases(self) -> list[Case]:
         views = self._held_out_views()
+        with full_precision():
+            return held_out_cases(views, self.deep_cache, self.device)
+
+    def _guided(self) -> dict:
+        cases = self._cases
         torch.manual_seed(self.seed)
         with full_precision():
-            learned = train_guided(views, self.deep_cache, self.effort, self.device, self.log)
-        return learned.state_dict()
+            return train_guided(cases, self.effort, self.log).state_dict()
+
+    def _seating(self) -> dict:
+        cases, learned = self._cases, learned_guidance(self.model.weights)
+        torch.manual_seed(self.seed)
+        with full_precision():
+            return train_seating(cases, learned, self.effort, self.log).state_dict()
 
     def _layered(self) -> dict:
         if self.model.affinity == "guided":

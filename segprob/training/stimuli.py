@@ -67,7 +67,7 @@ def _levels(count: int, random: np.random.Generator) -> tuple[np.ndarray, np.nda
 
 
 def _orientation(random: np.random.Generator) -> float:
-    return float(random.choice([45 * random.integers(4), random.uniform(0, 180)]))
+    return float(random.choice([45.0 * int(random.integers(4)), random.uniform(0, 180)]))
 
 
 def _log_uniform(low: float, high: float, random: np.random.Generator) -> float:

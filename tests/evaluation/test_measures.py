@@ -12,8 +12,8 @@ import segprob
 from segprob.evaluation import pooling, uncertainty
 from segprob.evaluation.boundaries import match_boundaries
 from segprob.evaluation.scores import Scores
-from segprob.evaluation.thinning import thin
 from segprob.io.settings import BSDS_TOLERANCE
+from segprob.numerics.thinning import thin
 
 LABELS = arrays(np.int64, (7, 9), elements=st.integers(0, 4))
 
@@ -72,6 +72,14 @@ def test_the_matching_is_as_large_as_scipys(seed, first, second):
         largest,
         len(ours),
     )
+
+
+@given(st.integers(0, 1000), st.floats(0.05, 0.3), st.floats(0.8, 1.2))
+def test_both_matchers_agree_on_the_size_of_long_chains(seed, share, ratio):
+    random = np.random.default_rng(seed)
+    ours, theirs = (np.argwhere(random.random((60, 60)) < p) for p in (share, share * ratio))
+    once, twice = (match_boundaries(ours, [theirs] * n, (200, 300), BSDS_TOLERANCE) for n in (1, 2))
+    assert 2 * once.annotated_matched == twice.annotated_matched
 
 
 def test_of_two_lines_the_nearer_is_matched():

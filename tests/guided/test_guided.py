@@ -1,10 +1,16 @@
 import numpy as np
 import pytest
+from safetensors.torch import save_file
 from skimage import data
 
 import segprob
 from segprob.contours import backbone
-from segprob.stimuli.layouts import texture_mosaic
+from segprob.evaluation.posterior import score_posterior, summarise_posterior
+from segprob.evaluation.scores import Truth
+from segprob.io.datasets import list_samples
+from segprob.io.weights import SHIPPED, load_tensors, weights_path
+from segprob.stimuli.layouts import softened, texture_mosaic
+from segprob.stimuli.textures import Waves, blend
 
 
 @pytest.fixture(scope="module")
@@ -30,9 +36,72 @@ def test_same_segment_is_symmetric_and_follows_the_labels(coffee):
     assert same[joined].mean() > 0.6 > 0.2 > same[~joined].mean()
 
 
+def counts_in(samples):
+    return [len(np.unique(sample[sample >= 0])) for sample in samples]
+
+
 @pytest.mark.parametrize("count", [1, 3, 40])
-def test_n_segments_is_kept(photo, count):
-    assert np.unique(segprob.segment(photo, n_segments=count).labels).tolist() == list(range(count))
+def test_the_answer_and_every_sample_have_n_segments(photo, count):
+    result = segprob.segment(photo, n_segments=count, mask=np.indices((80, 120)).sum(axis=0) > 30)
+    assert np.unique(result.labels).tolist() == list(range(-1, count))
+    assert set(counts_in(result.sample(40))) == {count}
+    assert (result.same_segment([[40, 5]], [[20, 110], [70, 60]]) == 1).all() == (count == 1)
+
+
+def test_detail_conditions_the_samples(coffee):
+    scales = sorted((coffee, *coffee.alternatives), key=lambda part: part.report["scale"])[::4]
+    a, b = np.random.default_rng(0).integers(0, coffee.size, (2, 3000, 2))
+    assert (np.diff([np.mean(counts_in(part.sample(24))) for part in scales]) > 0).all()
+    assert (np.diff([part.same_segment(a, b).mean() for part in scales]) < 0).all()
+
+
+def test_no_detail_is_one_segment_in_every_sample(photo):
+    assert not segprob.segment(photo, detail=0).sample(20).any()
+
+
+def test_every_sample_obeys_the_scribbles(photo):
+    marks = np.zeros((80, 120), int)
+    marks[5, 5:25], marks[40, 50:70], marks[42, 50:70] = 1, 2, 3
+    samples = segprob.segment(photo, scribbles=marks).sample(50)
+    assert (samples[:, marks > 0] == marks[marks > 0] - 1).all()
+    assert set(counts_in(samples)) == {3} and len(np.unique(samples, axis=0)) == 50
+
+
+def test_borders_wander_between_samples_of_one_partition(cells):
+    image, labels = cells((200, 300), 2, 0)
+    samples = segprob.segment(image, n_segments=2).sample(9)
+    scores = [segprob.evaluate(sample, labels).ari for sample in samples]
+    assert 0.93 < np.median(scores) < 1 and len(set(scores)) == 9
+
+
+def test_doubt_remains_when_the_answer_is_one_segment():
+    result = segprob.segment(data.gravel()[:200, :200], detail=0.3)
+    assert result.n_segments == 1 and not result.entropy.any() and result.uncertainty.max() > 0.01
+
+
+def test_a_stage_that_a_folder_lacks_comes_from_the_shipped_weights(photo, tmp_path):
+    with pytest.raises(segprob.InputError, match="no weights"):
+        segprob.segment(photo, weights=tmp_path)
+    for name in ("boundary_deep", "guided"):
+        save_file(
+            load_tensors(weights_path(name, SHIPPED)), weights_path(name, tmp_path), {"format": "1"}
+        )
+    own, shipped = (segprob.segment(photo, weights=folder) for folder in (tmp_path, None))
+    np.testing.assert_array_equal(own.sample(2), shipped.sample(2))
+
+
+def test_blended_orientations_part_as_they_differ():
+    random, probs = np.random.default_rng(0), softened(np.indices((256, 256))[1] // 128, 10)
+    whites, chances = random.standard_normal((2, 256, 256)), []
+    for difference in (0, 20, 45, 90):
+        fields = [
+            Waves(30 + turn).noise(w) for turn, w in zip((0, difference), whites, strict=True)
+        ]
+        result = segprob.segment(blend(np.stack(fields), probs))
+        chances.append(
+            result.same_segment([128, 80], [[row, 176] for row in range(40, 220, 20)]).mean()
+        )
+    assert chances[0] > 0.85 and max(chances[2:]) < 0.35 and chances[0] > chances[1] > chances[3]
 
 
 def test_a_grey_mosaic_of_unseen_textures_is_segmented():
@@ -61,12 +130,31 @@ def test_the_backbone_loads_from_a_folder(photo, tmp_path):
     )
 
 
-def test_it_beats_gpb_on_bsds_images(bsds):
-    for name in ("3096", "101087", "299086"):
-        truths = bsds / f"groundTruth/val/{name}.mat"
-        ours = segprob.evaluate(segprob.segment(bsds / f"images/val/{name}.jpg"), truths)
-        # Position 18 is the threshold 0.19, gPb's best for covering on val.
-        assert (
-            ours.covering
-            > segprob.evaluate(bsds / f"ucm2/val/{name}.mat", truths).covering[18] - 0.01
-        )
+@pytest.fixture(scope="module")
+def scored(bsds):
+    """Every twelfth image of val, with its annotations."""
+    samples = list_samples(bsds, "val")[::12]
+    return samples, [Truth(sample.annotations()) for sample in samples]
+
+
+def test_it_beats_gpbs_best_threshold_for_each_image(bsds, scored):
+    samples = scored[0][:3]
+    ours = [segprob.evaluate(segprob.segment(s.image), s.truths).covering for s in samples]
+    theirs = [
+        segprob.evaluate(bsds / f"ucm2/val/{s.id}.mat", s.truths).covering.max() for s in samples
+    ]
+    assert np.mean(ours) > np.mean(theirs)
+
+
+@pytest.mark.parametrize(
+    ("model", "above_people", "calibration", "energy"),
+    [("guided", 0.012, 0.03, 0.5), ("layered", 0.045, 0.06, 1.0)],
+)
+def test_the_shipped_probabilities_predict_people(scored, model, above_people, calibration, energy):
+    extras = [
+        score_posterior(segprob.segment(sample.image, model), truth, 6, 0)
+        for sample, truth in zip(*scored, strict=True)
+    ]
+    scores = summarise_posterior(extras)["uncertainty"]
+    assert scores["brier"] < scores["human_brier"] + above_people
+    assert scores["calibration_error"] < calibration and scores["energy_distance"] < energy

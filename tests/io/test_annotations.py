@@ -11,10 +11,10 @@ from PIL import Image
 from scipy.io import savemat
 
 import segprob
-from segprob.evaluation.thinning import label_boundaries
 from segprob.io.datasets import list_samples
 from segprob.io.download import download_bsds500
 from segprob.io.labels import read_annotations
+from segprob.numerics.thinning import label_boundaries
 from segprob.plotting.pictures import paint
 
 

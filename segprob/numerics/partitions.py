@@ -1,0 +1,76 @@
+"""Many partitions of the same S sites, as (n, S) labels, and what they have in common."""
+
+import numpy as np
+
+from segprob.errors import MAX_SEGMENTS
+
+# Where a site's own segment and another are tied, its own leads by this share.
+LEAD = 0.002
+# The Beta distribution of a pivot's level. On BSDS train, this predicts people better than uniform.
+PIVOT_LEVELS = 2.0, 2.0
+
+
+def pair_shares(draws: np.ndarray) -> np.ndarray:
+    """(S, S) float32: the share of the draws that join each pair of sites."""
+    together = np.zeros((draws.shape[1],) * 2, np.uint16)
+    for chunk in np.split(draws, range(255, len(draws), 255)):
+        small = np.zeros(together.shape, np.uint8)  # Bytes add twice as fast.
+        for labels in chunk:
+            small += (labels[:, None] == labels).view(np.uint8)
+        together += small
+    return together / np.float32(len(draws))
+
+
+def label_shares(draws: np.ndarray, count: int) -> np.ndarray:
+    """(count, S): the share of the draws that give each site each label."""
+    sites = draws.shape[1]
+    votes = np.bincount((draws.astype(int) * sites + np.arange(sites)).ravel(), None, count * sites)
+    return (votes.reshape(count, sites) / len(draws)).astype(np.float32)
+
+
+def matched(draws: np.ndarray, answer: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """The draws with each segment renamed as that of (S,) ``answer`` which it overlaps most."""
+    count, theirs = int(answer.max()) + 1, int(draws.max()) + 1
+    segments = np.arange(len(draws))[:, None] * theirs + draws
+    weights = np.broadcast_to(area, draws.shape).ravel()
+    overlap = np.bincount((segments * count + answer).ravel(), weights, len(draws) * theirs * count)
+    return overlap.reshape(-1, count).argmax(axis=1)[segments]
+
+
+def led_by(probs: np.ndarray, answer: np.ndarray) -> np.ndarray:
+    """The nearest (K, S) probabilities in which each site's label in ``answer`` is the likeliest.
+
+    Labels that beat it are levelled with it, which is the least-squares projection.
+    """
+    sites = np.arange(len(answer))
+    others = probs.copy()
+    others[answer, sites] = 0
+    own = probs[answer, sites]
+    beaten = np.flatnonzero(others.max(axis=0) >= own * (1 - LEAD))
+    rivals = -np.sort(-others[:, beaten], axis=0)
+    means = (own[beaten] + rivals.cumsum(axis=0)) / np.arange(2, len(probs) + 2)[:, None]
+    level = means.max(axis=0, initial=0)
+    others[:, beaten] = np.minimum(others[:, beaten], level * (1 - LEAD))
+    others[answer, sites] = 1 - others.sum(axis=0)
+    return others
+
+
+def pivot_partitions(
+    same: np.ndarray, area: np.ndarray, count: int, random: np.random.Generator
+) -> np.ndarray:
+    """(count, S) uint8 partitions that join each pair about as often as (S, S) ``same`` says.
+
+    A random pivot takes the sites left whose probability with it passes a random level.
+    """
+    draws = np.full((count, len(area)), MAX_SEGMENTS - 1, np.uint8)
+    turn = random.exponential(size=draws.shape) / area
+    waiting = np.ones(draws.shape, bool)
+    for segment in range(MAX_SEGMENTS - 1):
+        if not len(rows := np.flatnonzero(waiting.any(axis=1))):
+            break
+        pivots = np.where(waiting[rows], turn[rows], np.inf).argmin(axis=1)
+        level = random.beta(*PIVOT_LEVELS, (len(rows), 1))
+        taken = waiting[rows] & (same[pivots] >= level)
+        draws[rows] = np.where(taken, segment, draws[rows])
+        waiting[rows] &= ~taken
+    return draws
