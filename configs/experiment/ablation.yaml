@@ -4,4 +4,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      model: ablation/small,ablation/deep,ablation/merges,guided
+      model: ablation/small,ablation/deep,ablation/merges,ablation/pairs,ablation/seating,guided

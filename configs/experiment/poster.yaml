@@ -1,5 +1,7 @@
 # @package _global_
 # The table of Ghosh and Sudderth's poster. Its figures are the auto rows' pri and covering.
+samples: 0
+
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -1,5 +1,7 @@
 # @package _global_
 # Table 1 of Vacher, Mamassian and Coen-Cagli. Its figures are the ois rows.
+samples: 0
+
 hydra:
   mode: MULTIRUN
   sweeper:

@@ -17,7 +17,7 @@ from segprob.numerics.partitions import pair_shares, pivot_partitions
 
 # A displacement field is white noise at this spacing in pixels, enlarged bicubically, which
 # leaves it this share of its deviation.
-WANDER_SPACING, BICUBIC_GAIN = 10, 0.86
+WANDER_SPACING, BICUBIC_GAIN = 20, 0.86
 # Standard normal (row, column) offsets that stand in for the field in averages.
 OFFSETS = np.array([(0.4, 0.3), (-0.6, 0.75), (1.3, -0.25), (0.3, 1.85), (1.7, 0.6)])
 OFFSETS = np.concatenate([OFFSETS, -OFFSETS])

@@ -7,6 +7,9 @@ import numpy as np
 from segprob.numerics.groups import overlaps
 
 INTERVAL = 0.05, 0.95
+# People also draw a whole segment tighter or looser, which wandering borders do not. These wider
+# quantiles, widened by this share, hold about 90% of their segments on BSDS train.
+PEOPLES_INTERVAL, PEOPLES_MARGIN = (0.025, 0.975), 0.05
 
 
 def geometry(labels: np.ndarray, count: int) -> dict[str, np.ndarray]:
@@ -40,11 +43,15 @@ def matched_areas(labels: np.ndarray, other: np.ndarray, count: int) -> np.ndarr
     return np.where(ours > 0, theirs[best], 0)
 
 
-def area_ratios(labels: np.ndarray, samples: Iterable[np.ndarray], count: int) -> np.ndarray:
-    """(2, count): the ends of INTERVAL for the samples' matched areas, over each segment's own."""
+def area_ratios(
+    labels: np.ndarray, samples: Iterable[np.ndarray], count: int, of_people: bool
+) -> np.ndarray:
+    """(2, count): the ends of a 90% interval for matched areas, over each segment's own area."""
     areas = [matched_areas(labels, sample, count) for sample in samples]
     # This estimate of a quantile leaves the right share outside it, however few the samples.
-    ends = np.quantile(areas, INTERVAL, axis=0, method="weibull")
+    ends = np.quantile(areas, PEOPLES_INTERVAL if of_people else INTERVAL, axis=0, method="weibull")
+    if of_people:
+        ends *= np.array([[1 - PEOPLES_MARGIN], [1 + PEOPLES_MARGIN]])
     own = np.bincount(labels, minlength=count)
     return np.where(own > 0, ends / own.clip(1), 1)
 

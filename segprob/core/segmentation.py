@@ -232,7 +232,8 @@ class Segmentation(results.Compact):
         area, labels, counted = table.pop("area"), self.labels[self._window], distribution.valid
         on_grid = distribution.probs.argmax(axis=0)[distribution.sites][counted]
         samples = distribution.sample(INTERVAL_SAMPLES, np.random.default_rng(0))
-        low, high = measurements.area_ratios(on_grid, (x[counted] for x in samples), count)
+        inside, of_people = (sample[counted] for sample in samples), self.site_wander is not None
+        low, high = measurements.area_ratios(on_grid, inside, count, of_people)
         areas = {
             "area": area,
             "area_low": np.floor(area * low.clip(max=1)).astype(int),

@@ -1,5 +1,6 @@
 """One image's scores for everything that a result says beyond its single answer."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from segprob.core.segmentation import Segmentation
 from segprob.evaluation import hierarchies, pooling, samples, uncertainty
 from segprob.evaluation.scores import Truth, f_measure
 from segprob.io.labels import Annotations
+from segprob.numerics.pairs import draw_pairs
 from segprob.numerics.resample import pick
 
 PAIRS, POINTS = 20_000, 1000
@@ -34,7 +36,7 @@ def score_posterior(result: Segmentation, truth: Truth, count: int, seed: int) -
     if truth.humans is not None:
         valid = (result.labels >= 0) & (True if truth.valid is None else truth.valid)
         random = np.random.default_rng(0)
-        first, second = uncertainty.draw_pairs(truth.size, PAIRS, random)
+        first, second = draw_pairs(truth.size, PAIRS, random)
         kept = valid[tuple(first.T)] & valid[tuple(second.T)]
         if kept.any():
             ends = first[kept], second[kept]
@@ -90,7 +92,8 @@ def _of_samples(
         ends = ends[0] * small.size // result.size, ends[1] * small.size // result.size
         humans, valid = pick(humans, small.size), pick(valid, small.size) & (small.labels >= 0)
         truth = Truth(Annotations(list(humans)), truth.scoring)
-    drawn = small.sample(count, seed)
+    # Each image takes other draws, or the luck of a few would not average out over a data set.
+    drawn = small.sample(count, seed + zlib.crc32(humans[0].tobytes()))
     return {
         "area_coverage": inside,
         "energy_distance": samples.energy_distance(list(drawn[:, valid]), list(humans[:, valid])),

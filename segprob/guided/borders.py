@@ -13,7 +13,7 @@ from segprob.regions.borders import Cracks
 REFERENCE_PIXELS = 321 * 481
 # The deviation of a border's place in a BSDS image, in pixels: where the network sees no line,
 # and where it is sure of one. Smaller images have less, down to a share of these.
-FAINT_WANDER, SHARP_WANDER, LEAST_SCALE = 3.0, 1.6, 0.5
+FAINT_WANDER, SHARP_WANDER, LEAST_SCALE = 3.5, 2.0, 0.5
 # Near a segment whose area over its perimeter is this many pixels, borders wander half as far.
 NARROW = 6.0
 # The sides in pixels of the windows within which a line, and a narrow segment, hold borders still.

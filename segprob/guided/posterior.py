@@ -5,26 +5,33 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import logit
 
 from segprob.errors import MAX_SEGMENTS
 from segprob.guided.regions import Regions
 from segprob.guided.seating import CERTAIN, Sampler, Seating
 from segprob.guided.splits import Splits
-from segprob.numerics.partitions import label_shares, led_by, matched
+from segprob.numerics.groups import distinct_pairs
+from segprob.numerics.pairs import draw_pairs
+from segprob.numerics.partitions import factorised, herded, led_by, memberships, pair_shares
 from segprob.regions.hierarchy import Hierarchy, highest, mean_strength
 
-DRAWS = 256
+# The posterior is DRAWS partitions, chosen from so many by their answers on so many pixel pairs.
+DRAWS, CANDIDATES, PAIRS = 192, 640, 5000
 # Each choice's scores are multiplied by 1 for a large side, and by up to this much more for one
 # under the given share of the image. Unsharpened, samples have stray fragments that people's lack.
-SHARPENING, SHARPENED_AREA = 0.6, 0.01
+SHARPENING, SHARPENED_AREA = 3.0, 0.01
+# People differ in detail, so each candidate adds a normal number, of this mean and deviation, to
+# its scores for opening large segments. Splits under the given height get less of it.
+OBSERVER_MEAN, OBSERVER_DEVIATION, PLAUSIBLE_HEIGHT = 0.7, 1.5, 0.3
 # In the answer's hierarchy, this share of a border's height is the merge classifier's. It orders
 # the borders that every draw, or none, has.
-CLASSIFIER_SHARE = 0.35
+CLASSIFIER_SHARE = 0.15
 # The answer's cut at a detail of 0.5, chosen with out-of-fold cues on BSDS train.
-DEFAULT_HEIGHT = 0.37
+DEFAULT_HEIGHT = 0.4
 # The score for opening a segment rises by this much for each unit that the cut's log-odds fall.
-TILT = 0.85
+TILT = 0.6
 # Given K, a border counts for less once its smaller side is under about this share of the image.
 SMALL_AREA = 0.015
 # Given K, each draw ranks the splits with Gumbel noise of this scale on their log priorities.
@@ -58,18 +65,27 @@ class RegionPosterior:
     def __init__(self, regions: Regions, same: np.ndarray, seating: Seating, seed: int) -> None:
         self.regions, self.same, self.seed = regions, same, seed
         self.splits = Splits.of(regions, same)
-        smallness = SHARPENED_AREA / (SHARPENED_AREA + self.splits.side_area)
-        self._sampler = Sampler(self.splits, seating, 1 + SHARPENING * smallness)
+        self._smallness = SHARPENED_AREA / (SHARPENED_AREA + self.splits.side_area)
+        self._sharpness = 1 + SHARPENING * self._smallness
+        self._sampler = Sampler(self.splits, seating, self._sharpness)
 
-    def draw(self, count: int, tilt: float = 0.0) -> np.ndarray:
-        """(count, S) partitions. Every tilt uses the same random numbers."""
-        opening = np.full((count, len(self.splits.side_area)), tilt)
-        return self._sampler.draw(opening, np.random.default_rng(self.seed))
+    def _candidates(self, random: np.random.Generator) -> np.ndarray:
+        observers = random.normal(OBSERVER_MEAN, OBSERVER_DEVIATION, (CANDIDATES, 1))
+        plausible = np.minimum(1, self.splits.plan.height / PLAUSIBLE_HEIGHT) ** 2
+        return self._sampler.draw(observers * plausible * (1 - self._smallness), random)
 
     @cached_property
     def free_draws(self) -> np.ndarray:
-        """Partitions as people make them, at any level of detail."""
-        return self.draw(DRAWS)
+        """Partitions as people make them, at any level of detail.
+
+        The seating learns one choice at a time, and its errors add up over a whole partition. So
+        the draws are kept whose pair shares together agree with the pair classifier.
+        """
+        sites, random = self.regions.sites, np.random.default_rng(self.seed)
+        first, second = draw_pairs(sites.shape, PAIRS, random)
+        pairs, places = distinct_pairs(np.c_[sites[tuple(first.T)], sites[tuple(second.T)]])
+        weight = np.bincount(places, minlength=len(pairs)).astype(np.float32)
+        return herded(self._candidates(random), pairs, self.same[tuple(pairs.T)], weight, DRAWS)
 
     @cached_property
     def hierarchy(self) -> Hierarchy:
@@ -91,7 +107,10 @@ class RegionPosterior:
             draws = self.free_draws
         else:
             tilt = TILT * (logit(DEFAULT_HEIGHT) - logit(height_at(detail)))
-            draws = self.draw(count, np.clip(tilt, -CERTAIN, CERTAIN))
+            opening = np.clip(tilt * self._sharpness, -CERTAIN, CERTAIN)
+            draws = self._sampler.draw(
+                np.tile(opening, (count, 1)), np.random.default_rng(self.seed)
+            )
         answer = self.answer_at(detail)
         return Drawn(draws, led_by(self._memberships(draws, answer), answer))
 
@@ -106,11 +125,16 @@ class RegionPosterior:
         opening = np.where(ranks < count - 1, CERTAIN, -CERTAIN)
         (typical,) = self._sampler.likeliest(opening[:1])
         draws = self._sampler.draw(opening[1:], random)
-        probs = self._memberships(draws, typical)
-        voted = probs.argmax(axis=0)
-        answer = voted if len(np.unique(voted)) == len(probs) else typical
-        return Drawn(draws, led_by(probs, answer))
+        voted = memberships(draws, typical, self.regions.graph.area).argmax(axis=0)
+        answer = voted if len(np.unique(voted)) == typical.max() + 1 else typical
+        return Drawn(draws, led_by(self._memberships(draws, answer), answer))
 
     def _memberships(self, draws: np.ndarray, answer: np.ndarray) -> np.ndarray:
-        """(K, S): how often a region's drawn segment lies mostly in each of the answer's."""
-        return label_shares(matched(draws, answer, self.regions.graph.area), int(answer.max()) + 1)
+        """(K, S): the draws as independent labels. Those of few draws are left as counted."""
+        counted = memberships(draws, answer, self.regions.graph.area)
+        if len(draws) < DRAWS:
+            return counted
+        area, place = self.regions.graph.area, self.regions.graph.mean("place")
+        # Pairs at log-uniform distances are this dense.
+        weight = area[:, None] / (cdist(place, place, "sqeuclidean") + area[:, None] + area)
+        return factorised(counted, pair_shares(draws), (weight / weight.sum(axis=0)).astype("f4"))

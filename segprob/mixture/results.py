@@ -70,13 +70,12 @@ def _describe(model: MixtureSettings, item: Prepared, fit: Fit, answer: bool) ->
         "dtype": picture.dtype,
     }
     site_probs = maps(probs if answer else probs.half())
-    if len(kept) < count:
-        site_probs = np.maximum(site_probs, 1e-7)
     return Segmentation(picture.size, site_probs, parameters=parameters, report=report)
 
 
 def _rounded(probs: Tensor, steps: int) -> Tensor:
-    return (probs * steps).round_().div_(steps)
+    """Nothing becomes 0, so a masked pixel's values still have a sum."""
+    return (probs * steps).round_().div_(steps).clamp_min_(1e-7)
 
 
 def _winners(probs: Tensor, valid: Tensor | None) -> Tensor:

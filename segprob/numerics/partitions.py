@@ -1,11 +1,13 @@
 """Many partitions of the same S sites, as (n, S) labels, and what they have in common."""
 
 import numpy as np
+import torch
 
 from segprob.errors import MAX_SEGMENTS
 
 # Where a site's own segment and another are tied, its own leads by this share.
 LEAD = 0.002
+FACTOR_STEPS, FACTOR_RATE = 10, 3.0
 # The Beta distribution of a pivot's level. On BSDS train, this predicts people better than uniform.
 PIVOT_LEVELS = 2.0, 2.0
 
@@ -21,6 +23,25 @@ def pair_shares(draws: np.ndarray) -> np.ndarray:
     return together / np.float32(len(draws))
 
 
+def herded(
+    draws: np.ndarray, pairs: np.ndarray, target: np.ndarray, weight: np.ndarray, count: int
+) -> np.ndarray:
+    """``count`` of the draws, whose shares of joining (m, 2) pairs come near (m,) ``target``.
+
+    This is kernel herding: each next draw is the one that best offsets the weighted error so far.
+    """
+    by_site = np.ascontiguousarray(draws.T)
+    joined = by_site[pairs[:, 0]] == by_site[pairs[:, 1]]
+    errors = torch.from_numpy((joined - target[:, None]) * np.sqrt(weight)[:, None])
+    likeness = (errors.T @ errors).numpy()
+    crowding, chosen = np.zeros(len(draws)), []
+    for _ in range(count):
+        chosen.append(best := crowding.argmin())
+        crowding += likeness[best]
+        crowding[best] = np.inf
+    return draws[chosen]
+
+
 def label_shares(draws: np.ndarray, count: int) -> np.ndarray:
     """(count, S): the share of the draws that give each site each label."""
     sites = draws.shape[1]
@@ -28,13 +49,31 @@ def label_shares(draws: np.ndarray, count: int) -> np.ndarray:
     return (votes.reshape(count, sites) / len(draws)).astype(np.float32)
 
 
-def matched(draws: np.ndarray, answer: np.ndarray, area: np.ndarray) -> np.ndarray:
-    """The draws with each segment renamed as that of (S,) ``answer`` which it overlaps most."""
+def memberships(draws: np.ndarray, answer: np.ndarray, area: np.ndarray) -> np.ndarray:
+    """(K, S): how often each site's drawn segment lies mostly in each segment of (S,) ``answer``.
+
+    A drawn segment that holds most of the site's own counts half for that, however large it is.
+    """
     count, theirs = int(answer.max()) + 1, int(draws.max()) + 1
     segments = np.arange(len(draws))[:, None] * theirs + draws
     weights = np.broadcast_to(area, draws.shape).ravel()
     overlap = np.bincount((segments * count + answer).ravel(), weights, len(draws) * theirs * count)
-    return overlap.reshape(-1, count).argmax(axis=1)[segments]
+    mostly_in = overlap.reshape(-1, count).argmax(axis=1)[segments]
+    holds_own = overlap.reshape(len(draws), theirs, count).argmax(axis=1)[:, answer] == draws
+    return label_shares(np.r_[mostly_in, np.where(holds_own, answer, mostly_in)], count)
+
+
+def factorised(probs: np.ndarray, same: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """(K, S) probabilities moved so that Σ_k p_ks p_kt comes nearer to (S, S) ``same``.
+
+    These are exponentiated gradient steps on the squared error, whose (S, S) ``weight`` has columns
+    that sum to 1. A probability of 0 stays 0.
+    """
+    found, target, weights = map(torch.from_numpy, (probs.copy(), same, weight))
+    for _ in range(FACTOR_STEPS):
+        error = torch.addmm(target, found.T, found, alpha=-1).mul_(weights)
+        found.mul_((found @ error).mul_(FACTOR_RATE).exp_()).div_(found.sum(0))
+    return found.numpy()
 
 
 def led_by(probs: np.ndarray, answer: np.ndarray) -> np.ndarray:

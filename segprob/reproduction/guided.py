@@ -10,39 +10,46 @@ from segprob.contours.cues import deep_cues, plain_cues
 from segprob.core.model import Model
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
+from segprob.evaluation.posterior import MEANS
 from segprob.evaluation.scores import MEASURES
 from segprob.guided.fit import DETAILS
-from segprob.guided.posterior import cut, height_at
-from segprob.guided.regions import MOST_REGIONS, find_regions, learned_guidance
+from segprob.guided.posterior import DRAWS, cut, height_at
+from segprob.guided.regions import MOST_REGIONS, Regions, find_regions, learned_guidance
+from segprob.guided.seating import Sampler, Seating
+from segprob.guided.splits import Splits
+from segprob.io.weights import load_stage
+from segprob.numerics.partitions import pivot_partitions
 from segprob.plotting.figures import gallery, panels
 from segprob.regions.hierarchy import mean_strength
 from segprob.reproduction.workbench import Workbench
+from segprob.runtime import CPU
 from segprob.schema import settings
 from segprob.stimuli.layouts import texture_mosaic
 from segprob.training.views import read_example, textures_in
 
+SAMPLES = 64
 MOSAICS = 20
 MOSAIC_CELLS = 5
-Stage = Literal["small", "deep", "merges"]
+Stage = Literal["small", "deep", "merges", "pairs", "seating"]
 STAGES: dict[Stage, str] = {
     "small": "Boundary network without a backbone, mean-strength merging",
     "deep": "+ DINOv2 tokens",
     "merges": "+ learned merging",
+    "pairs": "+ the pair classifier, sampled by pivots",
+    "seating": "+ learned seating in place of pivots",
 }
 
 
 @settings
 class Ablation(Model):
-    """The guided model stopped early: plain cuts of a hierarchy."""
+    """The guided model stopped early. Its answers are plain cuts of the merging's hierarchy."""
 
     stage: Stage
 
     def __call__(self, picture: Picture, seed: int) -> Segmentation:
-        if self.stage == "small":
-            cues = plain_cues(picture, None)
-        else:
-            cues = deep_cues([picture], None, None)[0]
-        judge = learned_guidance(None).judge if self.stage == "merges" else mean_strength
+        is_small, learned = self.stage == "small", learned_guidance(None)
+        cues = plain_cues(picture, None) if is_small else deep_cues([picture], None, None)[0]
+        judge = mean_strength if self.stage in ("small", "deep") else learned.judge
         regions, cuts = find_regions(picture, cues, judge, MOST_REGIONS), {}
         for detail in DETAILS:
             labels = cut(regions.hierarchy, height_at(detail))
@@ -50,12 +57,23 @@ class Ablation(Model):
             cuts[detail] = Segmentation(
                 picture.size, certain, regions.sites, report={"scale": detail}
             )
-        return replace(cuts.pop(0.5), alternatives=tuple(cuts.values()))
+        answer = replace(cuts.pop(0.5), site_draws=self._draws(regions, seed))
+        return replace(answer, alternatives=tuple(cuts.values()))
+
+    def _draws(self, regions: Regions, seed: int) -> np.ndarray | None:
+        if self.stage not in ("pairs", "seating"):
+            return None
+        same, random = learned_guidance(None).same_segment(regions), np.random.default_rng(seed)
+        if self.stage == "pairs":
+            return pivot_partitions(same, regions.graph.area, DRAWS, random)
+        sampler = Sampler(Splits.of(regions, same), load_stage(Seating, "seating", None, CPU))
+        return sampler.draw(np.zeros((DRAWS, len(same) - 1)), random)
 
 
 def tables(bench: Workbench) -> None:
     summaries = {
-        name: bench.benchmark(name) for name in ("guided", "layered_guided", "layered", "student")
+        name: bench.benchmark(name, samples=SAMPLES)
+        for name in ("guided", "layered_guided", "layered", "student")
     }
     rows = [
         ["guided", protocol, *summaries["guided"][protocol].values()]
@@ -67,16 +85,20 @@ def tables(bench: Workbench) -> None:
     bench.add_table("The guided models", ["model", "protocol", *MEASURES], rows)
 
     steps = {
-        title: bench.benchmark(f"ablation_{stage}", f"ablation/{stage}")
+        title: bench.benchmark(f"ablation_{stage}", f"ablation/{stage}", samples=SAMPLES)
         for stage, title in STAGES.items()
     }
-    steps["+ mixture and pair calibration (guided)"] = summaries["guided"]
-    rows = [[title, *s["ods"].values(), s["uncertainty"]["brier"]] for title, s in steps.items()]
+    steps["+ sharpening, herding and wandering borders (guided)"] = summaries["guided"]
+    keys: tuple[str, ...] = "brier", "energy_distance", "sample_fop"
+    rows = [
+        [title, *summary["ods"].values(), *(summary["uncertainty"][key] for key in keys)]
+        for title, summary in steps.items()
+    ]
     bench.add_table(
-        "Ablation (ODS; Brier at the default detail)", ["parts", *MEASURES, "Brier"], rows
+        "Ablation (ODS; the rest at the default detail)", ["parts", *MEASURES, *keys], rows
     )
 
-    keys = ("brier", "human_brier", "calibration_error", "entropy_correlation")
+    keys = (*MEANS, "calibration_error", "human_calibration_error", "sample_fop")
     rows = [
         [name, *(summary["uncertainty"][key] for key in keys)]
         for name, summary in summaries.items()

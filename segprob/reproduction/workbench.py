@@ -32,12 +32,21 @@ class Workbench:
         return self.run.out / "benchmarks" / name
 
     def benchmark(
-        self, name: str, model: Any = None, data: Data | None = None, **changes: Any
+        self,
+        name: str,
+        model: Any = None,
+        data: Data | None = None,
+        samples: int = 0,
+        **changes: Any,
     ) -> dict:
         """The summary of a model, by default the one called ``name``; stored records are reused."""
         store = self.options.store or str(self.run.out / "store")
         options = BenchmarkOptions(
-            data=data or self.options.data, store=store, seed=self.options.seed, log_images=0
+            data=data or self.options.data,
+            store=store,
+            seed=self.options.seed,
+            log_images=0,
+            samples=samples,
         )
         run = replace(
             self.run, out=self.folder(name), labels={"model": name}, images={}, changed=False

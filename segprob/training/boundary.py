@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,14 +16,14 @@ from segprob.contours.network import EMBEDDING_STRIDE, BoundaryNetwork
 from segprob.errors import InputError
 from segprob.io.weights import load_tensors, save_tensors
 from segprob.training.optimiser import Optimiser
-from segprob.training.views import View, fast_precision, turned
+from segprob.training.views import STIMULI, View, fast_precision, turned
 
 CROP = 168
 BATCH = 6
 PAIRS = 768
 BOUNDARY_WEIGHT = 2.0
 PAIR_WEIGHT = 0.4
-LEARNING_RATE, WEIGHT_DECAY = 4e-3, 0.15
+WEIGHT_DECAY = 0.15
 LOG_STEPS, CHECKPOINT_STEPS = 10, 200
 # Two pixels whose embeddings are this far apart are as likely to be joined as not.
 EVEN_DISTANCE = 4
@@ -31,41 +32,53 @@ NOISE_CHANCE = 0.2
 Log = Callable[[str, float, int], None]
 
 
+class Phase(NamedTuple):
+    """stimuli: how often each synthetic stimulus is shown, beside each other view's 1."""
+
+    steps: int
+    rate: float = 4e-3
+    stimuli: float = 0.0
+
+
 def train_network(
     kind: type[BoundaryNetwork],
     views: Sequence[View],
-    steps: int,
+    phase: Phase,
     path: Path,
     device: torch.device,
     log: Log,
     seed: int = 0,
+    start: dict[str, Tensor] | None = None,
 ) -> dict[str, Tensor]:
     """A trained network's weights, kept at ``path``. It goes on from its last checkpoint."""
     if path.exists():
         return load_tensors(path)
     torch.manual_seed(seed)
     network = kind().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = Optimiser(network, LEARNING_RATE, WEIGHT_DECAY)
+    if start is not None:
+        network.load_state_dict(start)
+    optimiser = Optimiser(network, phase.rate, WEIGHT_DECAY)
     checkpoint, done = path.with_suffix(".checkpoint"), 0
     if checkpoint.exists():
         saved = load_tensors(checkpoint)
         network.load_state_dict({name: saved[name] for name in network.state_dict()})
         optimiser.restore(saved)
         done = int(saved["step"])
-    loaded = [(view.load(), view.weight) for view in views]
-    usable = [pair for pair in loaded if min(pair[0]["image"].shape[1:]) >= CROP]
-    if not any(weight == 1 for _, weight in usable):
+    shown = {view: phase.stimuli if view.kind in STIMULI else 1.0 for view in views}
+    examples = {view: view.load() for view in views if shown[view]}
+    usable = [view for view in examples if min(examples[view]["image"].shape[1:]) >= CROP]
+    if all(view.kind in STIMULI for view in usable):
         raise InputError(f"training needs images of at least {CROP}×{CROP} pixels")
-    examples, weights = zip(*usable, strict=True)
-    chances = np.array(weights) / sum(weights)
-    for step in trange(done, steps, desc=path.stem, disable=None):
+    chances = np.array([shown[view] for view in usable])
+    for step in trange(done, phase.steps, desc=path.stem, disable=None):
         random = np.random.default_rng([seed, step])
         torch.manual_seed(int(random.integers(2**31)))
-        crops = [_crop(examples[i], random) for i in random.choice(len(examples), BATCH, p=chances)]
+        chosen = random.choice(len(usable), BATCH, p=chances / chances.sum())
+        crops = [_crop(examples[usable[index]], random) for index in chosen]
         losses = _losses(network, crops, device)
         network.zero_grad()
         (losses["boundary"] + PAIR_WEIGHT * losses["pairs"]).backward()
-        optimiser.step((step + 0.5) / steps)
+        optimiser.step((step + 0.5) / phase.steps)
         if step % LOG_STEPS == 0:
             for name, loss in losses.items():
                 log(f"{path.stem}/{name}", loss.item(), step)

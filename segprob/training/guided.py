@@ -29,8 +29,9 @@ from segprob.training.views import View, photograph_of
 
 BORDERS_PER_ROUND = 60
 PAIRS_PER_IMAGE = 3000
-CLASSIFIER_VIEWS = "photo", "mirrored", "mosaic", "stimulus"
-CLASSIFIER_STEPS, SEATING_STEPS = 1500, 3000
+# One in so many mosaics and stimuli is used, lest their large, easy borders outweigh photographs'.
+SYNTHETIC_STRIDE = 3
+CLASSIFIER_STEPS, SEATING_STEPS = 6000, 3000
 
 
 def held_out_cues(
@@ -66,7 +67,9 @@ class Case(NamedTuple):
 
 
 def held_out_cases(views: Sequence[View], cache: Path, device: torch.device) -> list[Case]:
-    chosen = [view for view in views if view.kind in CLASSIFIER_VIEWS]
+    photographs = [view for view in views if view.kind in ("photo", "mirrored")]
+    synthetic = [view for view in views if view.kind in ("stimulus", "mosaic")]
+    chosen = photographs + synthetic[::SYNTHETIC_STRIDE]
     seen = held_out_cues(chosen, cache, device)
     return [Case(*find_basins(picture, cues), humans) for picture, cues, humans in seen]
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from segprob.evaluation.uncertainty import draw_pairs, judgements
+from segprob.evaluation.uncertainty import judgements
 from segprob.numerics.groups import overlaps, renumber
+from segprob.numerics.pairs import draw_pairs
 
 
 def majority_labels(sites: np.ndarray, humans: np.ndarray) -> np.ndarray:

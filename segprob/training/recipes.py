@@ -26,7 +26,7 @@ from segprob.layered.scene import Scene, scene_of
 from segprob.registry import build_model
 from segprob.runtime import full_precision
 from segprob.schema import values_of
-from segprob.training.boundary import Log, train_network
+from segprob.training.boundary import Log, Phase, train_network
 from segprob.training.guided import (
     Case,
     held_out_cases,
@@ -38,7 +38,9 @@ from segprob.training.layered import Example, train_layered
 from segprob.training.views import View, cache_views, photograph_of, read_example
 
 FOLDS = 2
-STEPS = {"boundary": 12_000, "boundary_deep": 10_000, "fold": 3500}
+PLAIN, HALF_DATA = Phase(12_000), Phase(3500, stimuli=0.45)
+# The deep network meets the stimuli last. Shown from the start, they cost it .006 of F_b.
+DEEP, DEEP_WITH_STIMULI = Phase(8000), Phase(2200, rate=1.5e-3, stimuli=0.35)
 
 
 class Recipe:
@@ -80,22 +82,27 @@ class Recipe:
         }
         save_tensors(self.path(stage), stages.get(stage, self._layered)(), self.keys[stage])
 
-    def _network(self, kind: Any, views: Sequence[View], steps: int, path: Path) -> dict:
-        steps = max(2, round(steps * self.effort))
-        return train_network(kind, views, steps, path, self.device, self.log, self.seed)
+    def _network(
+        self, kind: Any, views: Sequence[View], phase: Phase, path: Path, start: dict | None = None
+    ) -> dict:
+        phase = phase._replace(steps=max(2, round(phase.steps * self.effort)))
+        seed = self.seed + (start is not None)  # A second phase draws other crops.
+        return train_network(kind, views, phase, path, self.device, self.log, seed, start)
 
     def _boundary(self) -> dict:
         views = cache_views(self.samples, self.plain_cache / "views", FOLDS, self.device)
         path = weights_path("boundary", self.plain_cache)
-        return self._network(BoundaryNetwork, views, STEPS["boundary"], path)
+        return self._network(BoundaryNetwork, views, PLAIN, path)
 
     def _deep_views(self) -> list[View]:
         folder, backbone = self.deep_cache / "views", self.model.backbone
         return cache_views(self.samples, folder, FOLDS, self.device, deep=True, backbone=backbone)
 
     def _deep(self) -> dict:
+        views, kind = self._deep_views(), DeepBoundaryNetwork
+        first = self._network(kind, views, DEEP, weights_path("photographs", self.deep_cache))
         path = weights_path("boundary_deep", self.deep_cache)
-        return self._network(DeepBoundaryNetwork, self._deep_views(), STEPS["boundary_deep"], path)
+        return self._network(kind, views, DEEP_WITH_STIMULI, path, first)
 
     def _held_out_views(self) -> list[View]:
         """The views, once each fold has a network that never saw it, as in real use."""
@@ -103,7 +110,7 @@ class Recipe:
         for fold in range(FOLDS):
             others = [view for view in views if view.fold != fold]
             path = weights_path(f"fold{fold}", self.deep_cache)
-            self._network(DeepBoundaryNetwork, others, STEPS["fold"], path)
+            self._network(DeepBoundaryNetwork, others, HALF_DATA, path)
         return views
 
     @cached_property

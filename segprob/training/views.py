@@ -51,7 +51,6 @@ VIEWS = (
 )
 # Synthetic stimuli for each photograph. The stages after the network use only the first.
 STIMULI = "stimulus", "spare stimulus", "spare stimulus", "spare stimulus"
-STIMULUS_WEIGHT = 0.45
 
 
 @dataclass(frozen=True)
@@ -65,11 +64,6 @@ class View:
     path: Path
     fold: int
     kind: str
-
-    @property
-    def weight(self) -> float:
-        """How often the network is shown it, beside a photograph's 1."""
-        return STIMULUS_WEIGHT if self.kind in STIMULI else 1.0
 
     def load(self) -> dict[str, Tensor]:
         return load_tensors(self.path)

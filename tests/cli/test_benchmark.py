@@ -44,6 +44,15 @@ def test_a_benchmark_agrees_with_the_api_and_fills_tensorboard(cli, dataset, tmp
     events = EventAccumulator(str(tmp_path / "out/tensorboard"), {"images": 0}).Reload()
     assert len(events.Scalars("em 0/log-likelihood")) == len(events.Scalars("em 0/nu 0")) > 3
     assert len(events.Images("0/entropy")) > 3 and len(events.Scalars("per image/fb")) == 4
+    assert events.Images("0/samples") and events.Images("0/uncertainty")
+    posterior = summary["uncertainty"]
+    answers = [row for row in rows(tmp_path / "out/scores.csv") if row["auto"] == "1"]
+    compared = {row["measure"]: row["value"] for row in rows(tmp_path / "out/comparison.csv")}
+    for name in ("brier", "human_brier", "energy_distance"):
+        assert np.mean([float(row[name]) for row in answers]) == pytest.approx(posterior[name])
+    for name in ("brier", "human_brier", "energy_distance", "calibration_error"):
+        assert name in table and float(compared[name]) == pytest.approx(posterior[name])
+        assert events.Scalars(f"posterior/{name}")[0].value == pytest.approx(posterior[name])
     assert events.PluginTagToContent("hparams") and events.PluginTagToContent("pr_curves")
 
 
@@ -81,7 +90,7 @@ def test_a_sweep_ends_in_one_paired_comparison(cli, dataset, tmp_path):
     assert "| human" in (tmp_path / "out/comparison.md").read_text()
 
 
-@pytest.mark.parametrize(("name", "jobs"), [("table1", 4), ("poster", 7), ("ablation", 4)])
+@pytest.mark.parametrize(("name", "jobs"), [("table1", 4), ("poster", 7), ("ablation", 6)])
 def test_each_experiment_is_a_sweep(cli, make_dataset, tmp_path, name, jobs):
     root = make_dataset(tmp_path / "data", 1, (24, 32))
     assert (

@@ -13,8 +13,9 @@ from scipy.optimize import minimize
 from skimage import data, measure, morphology
 
 import segprob
-from segprob.evaluation.uncertainty import disagreement, draw_pairs, judgements
-from segprob.numerics.partitions import led_by, pair_shares, pivot_partitions
+from segprob.evaluation.uncertainty import disagreement, judgements
+from segprob.numerics.pairs import draw_pairs
+from segprob.numerics.partitions import herded, led_by, pair_shares, pivot_partitions
 
 IMAGE = data.coffee()[::3, ::3]
 MASK = np.indices(IMAGE.shape[:2]).sum(axis=0) > 40
@@ -157,6 +158,13 @@ def test_levelling_is_the_least_squares_projection():
         ]
         best = minimize(lambda p, q=before: ((p - q) ** 2).sum(), before, constraints=rules)
         np.testing.assert_allclose(after, best.x, atol=0.003)
+
+
+def test_herding_picks_draws_whose_shares_match_the_target():
+    draws = np.random.default_rng(0).integers(0, 2, (600, 4), np.uint8)
+    pairs, target = np.array([[0, 1], [2, 3]]), np.array([0.8, 0.1], "f4")
+    chosen = herded(draws, pairs, target, np.ones(2, "f4"), 100)
+    assert pair_shares(chosen)[tuple(pairs.T)] == pytest.approx(target, abs=0.011)
 
 
 def test_pivots_join_two_groups_when_the_level_falls_under_their_chance():

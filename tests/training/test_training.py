@@ -43,7 +43,9 @@ def test_interrupted_training_resumes_to_the_same_weights(make_dataset, tmp_path
             raise KeyboardInterrupt
 
     def train(name, log):
-        boundary.train_network(BoundaryNetwork, cached, 12, tmp_path / name, CPU, log)
+        boundary.train_network(
+            BoundaryNetwork, cached, boundary.Phase(12), tmp_path / name, CPU, log
+        )
         return load_tensors(tmp_path / name)
 
     with pytest.raises(KeyboardInterrupt):

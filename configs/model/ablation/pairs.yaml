@@ -1,0 +1,3 @@
+# @package model
+_target_: segprob.reproduction.guided.Ablation
+stage: pairs
