@@ -44,6 +44,14 @@ def assert_sound(result, size):
     pixels = np.argwhere(valid)
     same = result.same_segment(pixels, pixels[::-1])
     assert same.shape == (len(pixels),) and 0 <= same.min() <= same.max() <= 1
+    assert ((result.sample(2) >= 0) == valid).all() and result.sample(0).shape == (0, *size)
+    for values in (result.uncertainty, result.boundaries):
+        assert values.shape == size and 0 <= values.min() <= values.max() <= 1
+    table = result.measure()
+    assert table["area"].tolist() == np.bincount(result.labels[valid]).tolist()
+    assert (table["area_low"] <= table["area"]).all() and (
+        table["area"] <= table["area_high"]
+    ).all()
 
 
 @pytest.mark.parametrize("model", MODELS)

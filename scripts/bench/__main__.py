@@ -10,7 +10,15 @@ from tabulate import tabulate
 
 from scripts.bench import jobs, peers
 
-PARTS = (peers.em, peers.boundaries, jobs.models, jobs.sizes, jobs.features, jobs.commands)
+PARTS = (
+    peers.em,
+    peers.boundaries,
+    jobs.models,
+    jobs.sizes,
+    jobs.members,
+    jobs.features,
+    jobs.commands,
+)
 
 
 def main() -> None:

@@ -1,8 +1,9 @@
 """Whole jobs, through Python and through the shell."""
 
 import os
+from dataclasses import replace
 from functools import partial
-from itertools import count
+from itertools import count, product
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,25 @@ def sizes(folder: Path) -> list[list]:
     return rows
 
 
+def members(folder: Path) -> list[list]:
+    """Warm seconds for each member of a fresh result, on a 481×321 and a 4000×3000 photograph."""
+    pairs = np.random.default_rng(0).integers(0, 321, (2, 10_000, 2))
+    uses = {
+        "labels": lambda result: result.labels,
+        "sample(8)": lambda result: result.sample(8),
+        "same_segment, 10,000": lambda result: result.same_segment(*pairs),
+        "uncertainty": lambda result: result.uncertainty,
+        "boundaries": lambda result: result.boundaries,
+        "measure": lambda result: result.measure(),
+    }
+    small, rows = Image.open(photographs(folder)[2]), [["model", "pixels", *uses]]
+    for model, image in product(("guided", "student"), (small, small.resize((4000, 3000)))):
+        result = segprob.segment(image, model)
+        times = [seconds(lambda u=use, r=result: u(replace(r)), 1) for use in uses.values()]
+        rows.append([model, f"{image.width}×{image.height}", *times])
+    return rows
+
+
 def features(folder: Path) -> list[list]:
     """``student`` on raw 481×321 arrays, warm: the start and 20 full iterations."""
     rows = [["features", *(f"K = {k}, s" for k in (2, 8, 32))]]
@@ -81,6 +101,6 @@ def commands(folder: Path) -> list[list]:
         root, data = samples[0].image.parents[2], f"data.root={os.environ['SEGPROB_DATA']}"
         hierarchies = shell("score", root / "ucm2/val", root / "groundTruth/val", _out(folder))
         rows.append(["score: gPb's 100 hierarchies, 99 thresholds", *hierarchies])
-        table = shell("benchmark", "-m", f"model={','.join(MIXTURES)}", data, _out(folder))
+        table = shell("benchmark", "+experiment=table1", data, _out(folder))
         rows.append(["benchmark: Table 1's four rows on val", *table])
     return rows

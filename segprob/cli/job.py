@@ -69,7 +69,14 @@ def _run(invocation: Invocation, config: DictConfig) -> str | None:
     }
 
     number = hydra.job.num if invocation.arguments.multirun else 0
-    run = Run(invocation.out / _folder_name(swept), resolved, labels | swept, invocation.id, number)
+    run = Run(
+        invocation.out / _folder_name(swept),
+        invocation.command,
+        resolved,
+        labels | swept,
+        invocation.id,
+        number,
+    )
     with nullcontext() if command.outputs is None else run.recorded(*command.outputs):
         if hasattr(options, "device"):
             at_once = invocation.arguments.jobs if "Local" in hydra.launcher._target_ else 1

@@ -14,6 +14,8 @@ import torch
 
 from segprob.core import measurements
 from segprob.core.distribution import Distribution
+from segprob.core.uncertainty import uncertainty_of
+from segprob.core.wander import Wander
 from segprob.errors import MAX_PROBABILITIES, InputError
 from segprob.io import results
 from segprob.io.atomic import staged
@@ -28,6 +30,7 @@ from segprob.numerics.resample import (
 )
 from segprob.numerics.ridges import crests, enlarge_lines
 from segprob.plotting import figures, pictures
+from segprob.runtime import full_precision
 
 MASKED = -1
 # An area's interval comes from this many samples, of at most this many independent pixels.
@@ -159,7 +162,9 @@ class Segmentation(results.Compact):
     def _distribution(self) -> Distribution:
         """On the working grid or, where each pixel is a site, on one that is quick to sample."""
         if self.sites is not None:
-            drawn = self.site_draws, self.site_pairs, self.site_wander
+            deviation = self.site_wander
+            wander = None if deviation is None else Wander(self.sites, deviation.astype(np.float32))
+            drawn = self.site_draws, self.site_pairs, wander
             return Distribution(self.sites, self._normalised, self._counted(self._grid), *drawn)
         size = working_size(self._grid, MOST_INDEPENDENT_PIXELS)
         sites = np.arange(size[0] * size[1]).reshape(size)
@@ -211,7 +216,8 @@ class Segmentation(results.Compact):
     @cached_property
     def uncertainty(self) -> np.ndarray:
         """(H, W) from 0 to ½: how often two samples disagree on which pixels go with this one."""
-        return self._placed(self._enlarged(self._distribution.uncertainty()), 0)
+        with full_precision():
+            return self._placed(self._enlarged(uncertainty_of(self._distribution)), 0)
 
     @cached_property
     def boundaries(self) -> np.ndarray:

@@ -38,6 +38,7 @@ class Run:
     """
 
     out: Path
+    command: str = ""
     config: Mapping[str, Any] = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
     invocation: str = ""
@@ -108,6 +109,9 @@ class Run:
         is_own = earlier.get("invocation", self.invocation) == self.invocation
         if self.errors and not (self.changed or is_own):
             return
+        if (other := earlier.get("command", self.command)) != self.command:
+            (self.out / ACCOUNT).replace(self.out / f"run-{other}.json")
+            earlier = {}
         kept = earlier.get("images", []) if self.cumulative or is_own else []
         images = {image["name"]: image for image in kept}
         for name, image in self.images.items():
@@ -116,6 +120,7 @@ class Run:
                 images[name] = image
         content = {
             "versions": versions(),
+            "command": self.command,
             "config": self.config,
             "device": self.device,
             "seed": self.config.get("seed"),

@@ -18,7 +18,7 @@ from segprob.numerics.partitions import factorised, herded, led_by, memberships,
 from segprob.regions.hierarchy import Hierarchy, highest, mean_strength
 
 # The posterior is DRAWS partitions, chosen from so many by their answers on so many pixel pairs.
-DRAWS, CANDIDATES, PAIRS = 192, 640, 5000
+DRAWS, CANDIDATES, PAIRS = 128, 768, 5000
 # Each choice's scores are multiplied by 1 for a large side, and by up to this much more for one
 # under the given share of the image. Unsharpened, samples have stray fragments that people's lack.
 SHARPENING, SHARPENED_AREA = 3.0, 0.01

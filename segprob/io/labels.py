@@ -38,7 +38,8 @@ class StoredMap:
     @property
     def may_be_boundaries(self) -> bool:
         grey = self.grey
-        return grey is not None and (strengths.are_lines(grey) or strengths.is_shaded(grey))
+        tests = strengths.has_fractions, strengths.are_lines, strengths.is_shaded
+        return grey is not None and any(test(grey) for test in tests)
 
 
 @dataclass(frozen=True)

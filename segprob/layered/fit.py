@@ -129,7 +129,7 @@ def fit_scene(model: LayeredSettings, picture: Picture, scene: Scene, seed: int)
     table = agreement_table(scene, affinity, results[0].site_probs, modes)
     pairs = square(learned.agreement(torch.from_numpy(table)).sigmoid().numpy())
     draws = pivot_partitions(pairs, scene.graph.area, DRAWS, np.random.default_rng(seed))
-    shared = {"site_draws": draws, "site_wander": None if picture.flat else _wander(picture)}
-    results = [replace(result, **shared) for result in results]  # type: ignore[arg-type]
+    wander = None if picture.flat else _wander(picture)
+    results = [replace(result, site_draws=draws, site_wander=wander) for result in results]
     report = {**results[0].report, "iterations": len(ranked), "converged": None}
     return replace(results[0], report=report, alternatives=tuple(results[1:]))

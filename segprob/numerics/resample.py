@@ -53,7 +53,7 @@ def pick(maps: np.ndarray, size: Size) -> np.ndarray:
 def block_max(values: np.ndarray, size: Size) -> np.ndarray:
     """Shrink an (H, W) map to the greatest value in each cell, so that no thin stroke is lost."""
     for axis, cells in enumerate(size):
-        starts = -(-np.arange(cells) * values.shape[axis] // cells)
+        starts = np.searchsorted(nearest_indices(cells, values.shape[axis]), np.arange(cells))
         values = np.maximum.reduceat(values, starts, axis)
     return values
 

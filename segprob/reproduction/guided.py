@@ -27,7 +27,7 @@ from segprob.schema import settings
 from segprob.stimuli.layouts import texture_mosaic
 from segprob.training.views import read_example, textures_in
 
-SAMPLES = 64
+SAMPLES, SAMPLES_OF_GUIDED = 16, 64
 MOSAICS = 20
 MOSAIC_CELLS = 5
 Stage = Literal["small", "deep", "merges", "pairs", "seating"]
@@ -72,7 +72,7 @@ class Ablation(Model):
 
 def tables(bench: Workbench) -> None:
     summaries = {
-        name: bench.benchmark(name, samples=SAMPLES)
+        name: bench.benchmark(name, samples=SAMPLES_OF_GUIDED if name == "guided" else SAMPLES)
         for name in ("guided", "layered_guided", "layered", "student")
     }
     rows = [

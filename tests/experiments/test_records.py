@@ -103,6 +103,14 @@ def test_a_failure_changes_no_file_and_is_recorded(first, second, cause):
     assert cause in next(Path("o").rglob("errors.jsonl")).read_text()
 
 
+def test_another_command_in_the_same_folder_keeps_the_earlier_account():
+    put("a.png", GREY), main(["segment", "a.png", *TWO, "out=o"])
+    before = Path("o/run.json").read_bytes()
+    Path("j.csv").write_text("x1,y1,x2,y2,same\n1,1,2,2,1\n")
+    assert main(["pairs", "o", "j.csv", "out=o"]) == 0
+    assert Path("o/run-segment.json").read_bytes() == before
+
+
 def test_mending_one_of_two_bad_files_updates_the_scores():
     for name in ("p/a", "p/b", "p/c", "t/a"):
         put(f"{name}.png", HALVES)

@@ -59,10 +59,11 @@ def test_no_detail_is_one_segment_in_every_sample(photo):
     assert not segprob.segment(photo, detail=0).sample(20).any()
 
 
-def test_every_sample_obeys_the_scribbles(photo):
+@pytest.mark.parametrize("max_pixels", [None, 4000])
+def test_every_sample_obeys_the_scribbles(photo, max_pixels):
     marks = np.zeros((80, 120), int)
     marks[5, 5:25], marks[40, 50:70], marks[42, 50:70] = 1, 2, 3
-    samples = segprob.segment(photo, scribbles=marks).sample(50)
+    samples = segprob.segment(photo, scribbles=marks, max_pixels=max_pixels).sample(50)
     assert (samples[:, marks > 0] == marks[marks > 0] - 1).all()
     assert set(counts_in(samples)) == {3} and len(np.unique(samples, axis=0)) == 50
 
