@@ -28,6 +28,8 @@ from segprob.stimuli.layouts import texture_mosaic
 from segprob.training.views import read_example, textures_in
 
 SAMPLES, SAMPLES_OF_GUIDED = 16, 64
+# The cut of the merging's own hierarchy at a detail of 0.5.
+PLAIN_HEIGHT = 0.4
 MOSAICS = 20
 MOSAIC_CELLS = 5
 Stage = Literal["small", "deep", "merges", "pairs", "seating"]
@@ -52,7 +54,7 @@ class Ablation(Model):
         judge = mean_strength if self.stage in ("small", "deep") else learned.judge
         regions, cuts = find_regions(picture, cues, judge, MOST_REGIONS), {}
         for detail in DETAILS:
-            labels = cut(regions.hierarchy, height_at(detail))
+            labels = cut(regions.hierarchy, height_at(detail, PLAIN_HEIGHT))
             certain = np.eye(labels.max() + 1, dtype=np.float32)[labels].T
             cuts[detail] = Segmentation(
                 picture.size, certain, regions.sites, report={"scale": detail}
