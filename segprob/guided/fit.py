@@ -12,11 +12,12 @@ from segprob.contours.cues import Cues, deep_cues
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
 from segprob.guided import borders, hints
-from segprob.guided.posterior import DRAWS, Drawn, RegionPosterior
+from segprob.guided.posterior import Drawn, RegionPosterior
 from segprob.guided.regions import find_regions, learned_guidance
 from segprob.guided.seating import Seating
 from segprob.guided.settings import GuidedSettings
 from segprob.io.weights import load_stage
+from segprob.numerics.partitions import DRAWS
 from segprob.regions.superpixels import flat_segments
 from segprob.runtime import CPU
 

@@ -10,10 +10,10 @@ from torch import Tensor
 
 from segprob.core.picture import Picture
 from segprob.guided.mixture import RegionMixture
-from segprob.guided.posterior import DRAWS, Drawn, RegionPosterior
+from segprob.guided.posterior import Drawn, RegionPosterior
 from segprob.mixture.initialize import known_segments, scribbled_memberships
 from segprob.numerics.groups import group_means, sum_rows
-from segprob.numerics.partitions import label_shares
+from segprob.numerics.partitions import DRAWS, label_shares
 
 # A region's own evidence is blended with this share of its drawn segment's.
 SEGMENT_SHARE = 0.5

@@ -12,13 +12,17 @@ from segprob.errors import MAX_SEGMENTS
 from segprob.guided.regions import Regions
 from segprob.guided.seating import CERTAIN, Sampler, Seating
 from segprob.guided.splits import Splits
-from segprob.numerics.groups import distinct_pairs
-from segprob.numerics.pairs import draw_pairs
-from segprob.numerics.partitions import factorised, herded, led_by, memberships, pair_shares
+from segprob.numerics.partitions import (
+    DRAWS,
+    factorised,
+    herded_towards,
+    led_by,
+    memberships,
+    pair_shares,
+)
 from segprob.regions.hierarchy import Hierarchy, highest, mean_strength
 
-# The posterior is DRAWS partitions, chosen from so many by their answers on so many pixel pairs.
-DRAWS, CANDIDATES, PAIRS = 128, 768, 5000
+CANDIDATES = 768
 # Each choice's scores are multiplied by 1 for a large side, and by up to this much more for one
 # under the given share of the image. Unsharpened, samples have stray fragments that people's lack.
 SHARPENING, SHARPENED_AREA = 3.0, 0.01
@@ -81,11 +85,10 @@ class RegionPosterior:
         The seating learns one choice at a time, and its errors add up over a whole partition. So
         the draws are kept whose pair shares together agree with the pair classifier.
         """
-        sites, random = self.regions.sites, np.random.default_rng(self.seed)
-        first, second = draw_pairs(sites.shape, PAIRS, random)
-        pairs, places = distinct_pairs(np.c_[sites[tuple(first.T)], sites[tuple(second.T)]])
-        weight = np.bincount(places, minlength=len(pairs)).astype(np.float32)
-        return herded(self._candidates(random), pairs, self.same[tuple(pairs.T)], weight, DRAWS)
+        random = np.random.default_rng(self.seed)
+        return herded_towards(
+            lambda: self._candidates(random), self.same, self.regions.sites, random
+        )
 
     @cached_property
     def hierarchy(self) -> Hierarchy:

@@ -1,10 +1,16 @@
 """Many partitions of the same S sites, as (n, S) labels, and what they have in common."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 
 from segprob.errors import MAX_SEGMENTS
+from segprob.numerics.groups import distinct_pairs
+from segprob.numerics.pairs import draw_pairs
 
+# A stored distribution is so many partitions, chosen by their answers on so many pixel pairs.
+DRAWS, HERDING_PAIRS = 128, 5000
 # Where a site's own segment and another are tied, its own leads by this share.
 LEAD = 0.002
 FACTOR_STEPS, FACTOR_RATE = 10, 3.0
@@ -40,6 +46,16 @@ def herded(
         crowding += likeness[best]
         crowding[best] = np.inf
     return draws[chosen]
+
+
+def herded_towards(
+    draw: Callable[[], np.ndarray], same: np.ndarray, sites: np.ndarray, random: np.random.Generator
+) -> np.ndarray:
+    """DRAWS of ``draw``, herded towards (S, S) ``same`` on pixel pairs of (h, w) ``sites``."""
+    first, second = draw_pairs(sites.shape, HERDING_PAIRS, random)
+    pairs, places = distinct_pairs(np.c_[sites[tuple(first.T)], sites[tuple(second.T)]])
+    weight = np.bincount(places, minlength=len(pairs)).astype(np.float32)
+    return herded(draw(), pairs, same[tuple(pairs.T)], weight, DRAWS)
 
 
 def label_shares(draws: np.ndarray, count: int) -> np.ndarray:

@@ -35,7 +35,7 @@ def thin(marked: np.ndarray) -> np.ndarray:
     """(n, 2) rows and columns that survive Guo–Hall thinning, as MATLAB's bwmorph does it.
 
     ``skimage.morphology.thin`` gives the same pixels, but filters the whole image in each pass.
-    Visiting only the marked ones is XX times as fast on BSDS (``make bench PARTS=boundaries``).
+    This visits only the marked ones.
     """
     padded = np.pad(marked, 1)
     width = padded.shape[1]

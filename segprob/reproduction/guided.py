@@ -13,12 +13,12 @@ from segprob.core.segmentation import Segmentation
 from segprob.evaluation.posterior import MEANS
 from segprob.evaluation.scores import MEASURES
 from segprob.guided.fit import DETAILS
-from segprob.guided.posterior import DRAWS, cut, height_at
+from segprob.guided.posterior import cut, height_at
 from segprob.guided.regions import MOST_REGIONS, Regions, find_regions, learned_guidance
 from segprob.guided.seating import Sampler, Seating
 from segprob.guided.splits import Splits
 from segprob.io.weights import load_stage
-from segprob.numerics.partitions import pivot_partitions
+from segprob.numerics.partitions import DRAWS, pivot_partitions
 from segprob.plotting.figures import gallery, panels
 from segprob.regions.hierarchy import mean_strength
 from segprob.reproduction.workbench import Workbench
