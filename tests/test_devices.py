@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import segprob
+from segprob.contours.backbone import Frozen
 from segprob.contours.network import DeepBoundaryNetwork
 from segprob.core.picture import Picture
 from segprob.features.color import Raw, Rgb
@@ -75,7 +76,7 @@ def test_features_and_the_network_stay_on_the_device():
     network = DeepBoundaryNetwork().to(META).eval()
     with OneDevice():
         maps = [feature(picture) for feature in (Rgb(), Raw(), Steerable(6, 2))]
-        maps += network(picture.pixels[None], torch.empty(1, 1536, 4, 4, device=META))
+        maps += network(picture.pixels[None], Frozen(torch.empty(1, 1536, 4, 4, device=META)))
     assert {values.device for values in maps} == {META}
 
 

@@ -15,7 +15,7 @@ from segprob.errors import InputError, unknown
 from segprob.registry import choices
 
 # Hydra's grammar rejects or alters many file names, so these values are never parsed.
-MODEL_PATHS = {"model.weights", "model.backbone", "model.kernel"}
+MODEL_PATHS = {"model.weights", "model.backbone", "model.encoder", "model.kernel"}
 INFO = "all", "config", "defaults", "defaults-tree", "plugins", "searchpath"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from segprob.experiments import options as settings
-from segprob.experiments.run import SCORES, Run
+from segprob.experiments.run import SCORES, TRAINING_LOG, Run
 
 
 def segment(paths: list[Path], model: Any, options: settings.SegmentOptions, run: Run) -> str:
@@ -39,7 +39,7 @@ def pairs(paths: list[Path], model: None, options: settings.PairsOptions, run: R
 
 
 def train(paths: list[Path], model: Any, options: settings.TrainOptions, run: Run) -> str:
-    from segprob.training.recipes import train
+    from segprob.training.command import train
 
     return train(model, options, run)
 
@@ -98,7 +98,7 @@ COMMANDS = {
         "Learn a model's weights",
         train,
         settings.TrainOptions,
-        outputs=("weights", "cache"),
+        outputs=("weights", "cache", TRAINING_LOG),
         takes_model=True,
     ),
     "reproduce": Command(

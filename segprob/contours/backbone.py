@@ -1,8 +1,8 @@
-"""Frozen DINOv2 features."""
+"""Frozen features: DINOv2's tokens, and the stages of SAM 2's image encoder."""
 
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from safetensors.torch import load_file
@@ -11,13 +11,63 @@ from torch.nn import functional
 
 from segprob.errors import SetupError, one_line
 
-BACKBONE = "vit_small_patch14_reg4_dinov2.lvd142m"
-REVISION = "c04b5193082a8d5b0c4856c7937384a48136c5de"
 BLOCKS = (2, 5, 8, 11)
 WIDTH = 384
 PATCH = 14
 # Every grid of the boundary network, with strides 2, 4, 8 and 14, tiles a multiple of this.
 TILE = 56
+STAGE_WIDTHS, COARSEST_STRIDE = (96, 192, 384, 768), 32
+
+
+class Published(NamedTuple):
+    """A network on Hugging Face, timm's name for it, and the setting that names a local copy.
+
+    prefix: of the file's tensors that are used. renames: pairs of the file's words and timm's.
+    """
+
+    repository: str
+    revision: str
+    architecture: str
+    setting: str
+    options: tuple[tuple[str, Any], ...] = ()
+    prefix: str = ""
+    renames: tuple[tuple[str, str], ...] = ()
+
+
+DINO = Published(
+    "timm/vit_small_patch14_reg4_dinov2.lvd142m",
+    "c04b5193082a8d5b0c4856c7937384a48136c5de",
+    "vit_small_patch14_reg4_dinov2",
+    setting="backbone",
+    options=(("dynamic_img_size", True),),
+)
+SAM = Published(
+    "facebook/sam2.1-hiera-tiny",
+    "de431c4043854a71d8101e17995dfe596bf101a5",
+    "sam2_hiera_tiny",
+    setting="encoder",
+    prefix="vision_encoder.backbone.",
+    renames=(
+        ("layer_norm", "norm"),
+        ("proj_in", "fc1"),
+        ("proj_out", "fc2"),
+        ("projection", "proj"),
+    ),
+)
+
+
+class Folders(NamedTuple):
+    """Local copies of DINO and of SAM; None downloads."""
+
+    backbone: str | None = None
+    encoder: str | None = None
+
+
+class Frozen(NamedTuple):
+    """What ``tokens`` and ``stages`` give for a batch, as far as a network reads them."""
+
+    tokens: Tensor | None = None
+    stages: tuple[Tensor, ...] = ()
 
 
 def pad_to_tiles(image: Tensor) -> Tensor:
@@ -28,38 +78,61 @@ def pad_to_tiles(image: Tensor) -> Tensor:
     return functional.pad(image, (0, right, 0, below), mode=mode)
 
 
-@lru_cache(maxsize=2)
-def load_backbone(folder: str | None, device: torch.device) -> Any:
+@lru_cache(maxsize=4)
+def load_frozen(published: Published, folder: str | None, device: torch.device) -> Any:
     """The network from ``folder``, or from Hugging Face, which is asked only once."""
     import timm
 
     try:
-        weights = Path(folder) if folder else _download()
+        weights = Path(folder) if folder else download(published)
         weights = weights / "model.safetensors" if weights.is_dir() else weights
         with torch.device("meta"):
-            network = timm.create_model(BACKBONE, dynamic_img_size=True)
-        network.load_state_dict(load_file(weights), assign=True)
+            network = timm.create_model(published.architecture, **dict(published.options))
+        del network.head
+        network.load_state_dict(_renamed(load_file(weights), published), assign=True)
     except Exception as error:  # The hub's client raises its own and its HTTP library's errors.
         raise SetupError(
-            f"cannot load the backbone timm/{BACKBONE} ({one_line(error)[:160]}); set "
-            "model.backbone to a folder with its model.safetensors, or use model=student"
+            f"cannot load the backbone {published.repository} ({one_line(error)[:160]}); set "
+            f"model.{published.setting} to a folder with its model.safetensors, or use "
+            "model=student"
         ) from error
     return network.to(device, torch.float32).eval().requires_grad_(False)
 
 
-def _download() -> Path:
+def download(published: Published) -> Path:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    source = f"timm/{BACKBONE}", "model.safetensors"
-    cached = try_to_load_from_cache(*source, revision=REVISION)
-    return Path(cached if isinstance(cached, str) else hf_hub_download(*source, revision=REVISION))
+    source, revision = (published.repository, "model.safetensors"), published.revision
+    cached = try_to_load_from_cache(*source, revision=revision)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(*source, revision=revision))
+
+
+def _renamed(tensors: dict[str, Tensor], published: Published) -> dict[str, Tensor]:
+    renamed = {}
+    for name, tensor in tensors.items():
+        if name.startswith(published.prefix):
+            for theirs, ours in published.renames:
+                name = name.replace(theirs, ours)
+            renamed[name.removeprefix(published.prefix)] = tensor
+    return renamed
+
+
+def _layers(network: Any, images: Tensor, indices: list[int] | None) -> list[Tensor]:
+    """(B, C, h, w) outputs of a network's layers, standardised over their channels."""
+    mean, deviation = network.pretrained_cfg["mean"], network.pretrained_cfg["std"]
+    channels = zip(images.unbind(1), mean, deviation, strict=True)
+    normalised = torch.stack([(channel - m) / s for channel, m, s in channels], 1)
+    layers = network.forward_intermediates(normalised, indices, intermediates_only=True)
+    return [functional.layer_norm(x.movedim(1, 3), x.shape[1:2]).movedim(3, 1) for x in layers]
 
 
 def tokens(images: Tensor, folder: str | None = None) -> Tensor:
-    """Normalised outputs of BLOCKS, (B, 4·WIDTH, H/14, W/14), for (B, 3, H, W) in [0, 1]."""
-    from torchvision.transforms.v2.functional import normalize  # timm loads it in any case.
+    """DINO's BLOCKS, (B, 4·WIDTH, H/14, W/14), for (B, 3, H, W) in [0, 1]."""
+    return torch.cat(_layers(load_frozen(DINO, folder, images.device), images, list(BLOCKS)), 1)
 
-    network = load_backbone(folder, images.device)
-    normalised = normalize(images, network.pretrained_cfg["mean"], network.pretrained_cfg["std"])
-    layers = network.forward_intermediates(normalised, list(BLOCKS), intermediates_only=True)
-    return torch.cat([(x - x.mean(1, keepdim=True)) / x.std(1, keepdim=True) for x in layers], 1)
+
+def stages(images: Tensor, folder: str | None = None) -> tuple[Tensor, ...]:
+    """SAM's four maps, the finest first. The images are enlarged until the last has DINO's grid."""
+    size = [side // PATCH * COARSEST_STRIDE for side in images.shape[-2:]]
+    enlarged = functional.interpolate(images, size, mode="bilinear")
+    return tuple(_layers(load_frozen(SAM, folder, images.device), enlarged, None))

@@ -1,14 +1,15 @@
 """What the boundary network sees in a photograph, and its averages over superpixels."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from segprob.contours import backbone
-from segprob.contours.network import EMBEDDING_STRIDE, BoundaryNetwork, DeepBoundaryNetwork
+from segprob.contours.backbone import Folders
+from segprob.contours.network import EMBEDDING_STRIDE, BoundaryNetwork
 from segprob.core.picture import Picture
 from segprob.errors import MAX_PIXELS
 from segprob.io.weights import load_stage
@@ -37,6 +38,10 @@ class Cues:
     deep: Tensor | None
     cell: tuple[float, float]
 
+    def to(self, device: torch.device) -> "Cues":
+        maps = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
+        return replace(self, **maps)  # type: ignore[arg-type]
+
     def region_means(self, sites: np.ndarray, weight: np.ndarray) -> np.ndarray:
         """(S, n) over (H, W) sites: the embedding, and then the deep features if there are any."""
         parts = [self._pool(self.embedding, EMBEDDING_STRIDE, sites, weight)]
@@ -53,42 +58,29 @@ class Cues:
         return group_means(sites, weight, grid.flatten(1).T.cpu().numpy(), cells)
 
 
-def plain_cues(picture: Picture, weights: str | None) -> Cues:
-    """What the network without a backbone sees."""
-    network = load_stage(BoundaryNetwork, "boundary", weights, picture.pixels.device)
-    return extract_cues([picture.photograph()], network)[0]
-
-
-def deep_cues(pictures: Sequence[Picture], weights: str | None, folder: str | None) -> list[Cues]:
-    """What the network sees with the backbone, which is in ``folder`` or downloaded."""
-    network = load_stage(DeepBoundaryNetwork, "boundary_deep", weights, pictures[0].pixels.device)
-    return extract_cues([picture.photograph() for picture in pictures], network, folder)
+def cues_of(
+    pictures: Sequence[Picture], kind: type[BoundaryNetwork], weights: str | None, folders: Folders
+) -> list[Cues]:
+    """What a trained network of this kind sees in each picture."""
+    network = load_stage(kind, kind.stage, weights, pictures[0].pixels.device)
+    return extract_cues([picture.photograph() for picture in pictures], network, folders)
 
 
 def extract_cues(
-    photographs: Sequence[Tensor],
-    network: BoundaryNetwork,
-    folder: str | None = None,
-    tokens: Tensor | None = None,
+    photographs: Sequence[Tensor], network: BoundaryNetwork, folders: Folders
 ) -> list[Cues]:
-    """Run the network on (3, H, W) images, those of one size together and small ones enlarged.
-
-    ``tokens``, for images of one size, stand in for the backbone.
-    """
+    """Run the network on (3, H, W) images, those of one size together and small ones enlarged."""
     cues = {}
     for size in {(image.shape[1], image.shape[2]) for image in photographs}:
         chosen = [n for n, image in enumerate(photographs) if image.shape[1:] == size]
         height, width = working_size(size, MAX_PIXELS, LEAST_NETWORK_PIXELS)
         seen = min(height, LONGEST_NETWORK_SIDE), min(width, LONGEST_NETWORK_SIDE)
-        seen = seen if tokens is None else size
         padded = torch.stack([backbone.pad_to_tiles(resize(photographs[n], seen)) for n in chosen])
-        grids = tokens
-        if grids is None and isinstance(network, DeepBoundaryNetwork):
-            grids = backbone.tokens(padded, folder)
-        logits, embedding = network(padded, grids)
+        frozen = network.look(padded, folders)
+        logits, embedding = network(padded, frozen)
         for row, n in enumerate(chosen):
             line, near = resize(logits[row, :, : seen[0], : seen[1]].sigmoid(), size).contiguous()
-            deep = None if grids is None else _describe(grids[row])
+            deep = None if frozen.tokens is None else _describe(frozen.tokens[row])
             cell = size[0] / seen[0], size[1] / seen[1]
             cues[n] = Cues(line, near, embedding[row], deep, cell)
     return [cues[n] for n in range(len(photographs))]

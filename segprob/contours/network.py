@@ -1,10 +1,11 @@
-"""The learned boundary and embedding network, with or without the backbone."""
+"""The learned boundary and embedding network, with no frozen features, DINO's, or SAM's too."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from segprob.contours.backbone import BLOCKS, PATCH, WIDTH
+from segprob.contours import backbone
+from segprob.contours.backbone import BLOCKS, PATCH, STAGE_WIDTHS, WIDTH, Folders, Frozen
 
 EMBEDDING = 16
 EMBEDDING_STRIDE = 4
@@ -28,6 +29,8 @@ class BoundaryNetwork(nn.Module):
     few pixels), and an embedding in which distance means "different segments".
     """
 
+    stage = "boundary"
+
     def __init__(self) -> None:
         super().__init__()
         self.down = nn.ModuleList(
@@ -49,10 +52,20 @@ class BoundaryNetwork(nn.Module):
         self.embed_coarse = nn.Conv2d(96, EMBEDDING, 1)
         self.embed_fine = nn.Conv2d(48, EMBEDDING, 1)
 
-    def read_tokens(self, tokens: Tensor | None) -> Tensor | float:
+    @staticmethod
+    def look(images: Tensor, folders: Folders) -> Frozen:
+        """The frozen features that ``forward`` takes."""
+        return Frozen()
+
+    def read_patches(self, frozen: Frozen) -> Tensor | float:
+        """What the frozen features add on the grid of patches."""
         return 0.0
 
-    def forward(self, images: Tensor, tokens: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def read_levels(self, levels: list[Tensor], frozen: Frozen) -> list[Tensor]:
+        """The maps at strides 1, 2, 4 and 8, with what the frozen features add to them."""
+        return levels
+
+    def forward(self, images: Tensor, frozen: Frozen) -> tuple[Tensor, Tensor]:
         """(B, 3, H, W) in [0, 1] to logits (B, 2, H, W) and an embedding (B, E, H/4, W/4)."""
         maps, levels = (4 * images - 2).contiguous(memory_format=torch.channels_last), []
         for stage in self.down:
@@ -60,7 +73,7 @@ class BoundaryNetwork(nn.Module):
             levels.append(maps)
         grid = images.shape[-2] // PATCH, images.shape[-1] // PATCH
         patches = self.to_patches(functional.interpolate(maps, grid, mode="bilinear"))
-        patches = patches + self.read_tokens(tokens)
+        patches, levels = patches + self.read_patches(frozen), self.read_levels(levels, frozen)
         for stage in self.context:
             patches = patches + stage(patches)
         maps = levels[2] + _like(self.from_patches(patches), levels[2])
@@ -74,6 +87,8 @@ class BoundaryNetwork(nn.Module):
 class DeepBoundaryNetwork(BoundaryNetwork):
     """The same network, which also reads the backbone's tokens and how neighbours differ."""
 
+    stage = "boundary_deep"
+
     def __init__(self) -> None:
         super().__init__()
         self.project = nn.Sequential(nn.Dropout2d(0.15), nn.Conv2d(len(BLOCKS) * WIDTH, 96, 1))
@@ -81,9 +96,43 @@ class DeepBoundaryNetwork(BoundaryNetwork):
             nn.BatchNorm2d(4 * len(BLOCKS)), nn.Conv2d(4 * len(BLOCKS), 96, 3, padding=1)
         )
 
-    def read_tokens(self, tokens: Tensor | None) -> Tensor:
-        assert tokens is not None
-        return self.project(tokens) + self.contrast(_neighbour_similarities(tokens))
+    @staticmethod
+    def look(images: Tensor, folders: Folders) -> Frozen:
+        return Frozen(backbone.tokens(images, folders.backbone))
+
+    def read_patches(self, frozen: Frozen) -> Tensor:
+        assert frozen.tokens is not None
+        return self.project(frozen.tokens) + self.contrast(_neighbour_similarities(frozen.tokens))
+
+
+class LargeBoundaryNetwork(DeepBoundaryNetwork):
+    """The deep network, which also reads each of SAM's stages at the level nearest to its size."""
+
+    stage = "boundary_large"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.from_stages = nn.ModuleList(
+            nn.Sequential(nn.Dropout2d(0.1), nn.Conv2d(theirs, ours, 1), _layer(ours, ours))
+            for theirs, ours in zip(STAGE_WIDTHS, (32, 48, 64, 96), strict=True)
+        )
+        self.fuse = nn.Sequential(_layer(64, 64), _layer(64, 64))
+
+    @staticmethod
+    def look(images: Tensor, folders: Folders) -> Frozen:
+        stages = backbone.stages(images, folders.encoder)
+        return Frozen(backbone.tokens(images, folders.backbone), stages)
+
+    def read_patches(self, frozen: Frozen) -> Tensor:
+        return super().read_patches(frozen) + self.from_stages[-1](frozen.stages[-1])
+
+    def read_levels(self, levels: list[Tensor], frozen: Frozen) -> list[Tensor]:
+        whole, *halved = levels
+        *fine, coarse = (
+            level + _like(read(stage), level)
+            for level, read, stage in zip(halved, self.from_stages, frozen.stages, strict=False)
+        )
+        return [whole, *fine, coarse + self.fuse(coarse)]
 
 
 def _neighbour_similarities(tokens: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ LIBRARIES = (
 )
 # Code in these folders cannot change a result.
 PRESENTATION = ("cli", "plotting")
-FILE_SETTINGS = ("weights", "backbone", "kernel")
+FILE_SETTINGS = ("weights", "backbone", "encoder", "kernel")
 
 
 def digest(*parts: Any, files: Iterable[Path] = ()) -> str:

@@ -95,6 +95,7 @@ class PairsOptions(TableReading, Options):
 class TrainOptions(ComputeOptions):
     data: Data = option(Data(split="train"), "")
     effort: Positive = option(1.0, "Scales the number of training steps")
+    start: Place = option(None, "shipped, or a folder of weights, to go on from", literal=True)
     overwrite: bool = option(False, "Replace weights of other settings in out")
 
 

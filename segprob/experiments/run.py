@@ -16,7 +16,7 @@ from segprob.errors import InputError, one_line, printable
 from segprob.experiments.keys import versions
 from segprob.io.atomic import write_json, write_text
 
-ACCOUNT, ERRORS = "run.json", "errors.jsonl"
+ACCOUNT, ERRORS, TRAINING_LOG = "run.json", "errors.jsonl", "train.log"
 # The names in a folder that segprob wrote, and may therefore replace.
 CLAIMS = ".outputs"
 # What a command that scores a data set writes beside its account.

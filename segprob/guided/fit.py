@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from segprob.contours.cues import Cues, deep_cues
+from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
 from segprob.guided import borders, hints
 from segprob.guided.posterior import Drawn, RegionPosterior
-from segprob.guided.regions import find_regions, learned_guidance
-from segprob.guided.seating import Seating
+from segprob.guided.regions import find_regions
 from segprob.guided.settings import GuidedSettings
-from segprob.io.weights import load_stage
+from segprob.guided.stages import Stages
 from segprob.numerics.partitions import DRAWS
 from segprob.regions.superpixels import flat_segments
-from segprob.runtime import CPU
 
 DETAILS = tuple(round(0.05 * step, 2) for step in range(3, 20))
 # The alternatives at other details make do with fewer draws than the answer.
@@ -44,8 +42,8 @@ def _certain(model: GuidedSettings, shapes: np.ndarray) -> Segmentation:
 def _fit_photographs(
     model: GuidedSettings, pictures: Sequence[Picture], seed: int
 ) -> list[Segmentation]:
-    learned = learned_guidance(model.weights)
-    seating = load_stage(Seating, "seating", model.weights, CPU)
+    stages = Stages.of(model)
+    learned, seating = stages.guidance(), stages.seating()
 
     def fit(picture: Picture, cues: Cues) -> Segmentation:
         most = max(model.superpixels, 2 * max(model.n_segments or (0,)))
@@ -53,7 +51,7 @@ def _fit_photographs(
         posterior = RegionPosterior(regions, learned.same_segment(regions), seating, seed)
         return summarise(model, picture, cues, posterior)
 
-    cues = deep_cues(pictures, model.weights, model.backbone)
+    cues = stages.cues(pictures)
     if pictures[0].pixels.is_cpu:
         return list(map(fit, pictures, cues))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:

@@ -86,9 +86,7 @@ class RegionPosterior:
         the draws are kept whose pair shares together agree with the pair classifier.
         """
         random = np.random.default_rng(self.seed)
-        return herded_towards(
-            lambda: self._candidates(random), self.same, self.regions.sites, random
-        )
+        return herded_towards(self._candidates(random), self.same, self.regions.sites, random)
 
     @cached_property
     def hierarchy(self) -> Hierarchy:

@@ -11,7 +11,6 @@ from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
 from segprob.features.color import Lab
 from segprob.io.hints import UNMARKED
-from segprob.io.weights import load_stage
 from segprob.numerics.classifier import Classifier
 from segprob.numerics.groups import renumber, square
 from segprob.regions.graph import GROUPS, Graph, build_graph
@@ -22,7 +21,6 @@ from segprob.regions.superpixels import (
     flat_sites,
     watershed_sites,
 )
-from segprob.runtime import CPU
 
 MOST_REGIONS = 500
 # The classifier is noisy on slivers, where the plain boundary strength is the better guide.
@@ -45,10 +43,6 @@ class LearnedGuidance(nn.Module):
     def same_segment(self, regions: "Regions") -> np.ndarray:
         """(S, S) probabilities that an annotator puts two regions in one segment."""
         return square(self.pairs(torch.from_numpy(regions.pair_table())).sigmoid().numpy())
-
-
-def learned_guidance(weights: str | None) -> LearnedGuidance:
-    return load_stage(LearnedGuidance, "guided", weights, CPU)
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,10 @@ class GuidedSettings(ModelSettings):
     superpixels: Annotated[int, Field(ge=2, le=4000)] = 500
     iterations: Annotated[int, Field(ge=1, le=100)] = 8
     history: bool = False
+    large: bool = False
     weights: Place = None
     backbone: Place = None
+    encoder: Place = None
 
     @property
     def hints(self) -> tuple[str, ...]:

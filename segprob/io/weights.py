@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from segprob.errors import SetupError
@@ -21,7 +21,7 @@ def save_tensors(path: Path, tensors: Mapping[str, Tensor], key: str = "") -> No
     """``key`` identifies everything that went into them."""
     plain = {name: value.detach().cpu().contiguous().clone() for name, value in tensors.items()}
     with staged(path) as draft:
-        save_file(plain, draft, metadata={"format": "1", "key": key})
+        draft.write_bytes(save(plain, metadata={"format": "1", "key": key}))
 
 
 def stored_key(path: Path) -> str:

@@ -21,11 +21,11 @@ from segprob.layered.scene import Scene
 from segprob.layered.search import distinct, search
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.groups import square, sum_rows
-from segprob.numerics.partitions import pivot_partitions
+from segprob.numerics.partitions import herded_towards, pivot_partitions
 
 START_COUNTS = (1, 2, 3, 5, 8, 12, 18)
 MODES = 8
-DRAWS = 256
+CANDIDATES = 384
 # The deviation of a border's place, as a share of the image's side.
 WANDER = 0.0035
 # Neighbouring sites are not independent evidence, so raw conditionals are far too sure.
@@ -128,7 +128,9 @@ def fit_scene(model: LayeredSettings, picture: Picture, scene: Scene, seed: int)
     ]
     table = agreement_table(scene, affinity, results[0].site_probs, modes)
     pairs = square(learned.agreement(torch.from_numpy(table)).sigmoid().numpy())
-    draws = pivot_partitions(pairs, scene.graph.area, DRAWS, np.random.default_rng(seed))
+    random = np.random.default_rng(seed)
+    candidates = pivot_partitions(pairs, scene.graph.area, CANDIDATES, random)
+    draws = herded_towards(candidates, pairs, scene.sites, random)
     wander = None if picture.flat else _wander(picture)
     results = [replace(result, site_draws=draws, site_wander=wander) for result in results]
     report = {**results[0].report, "iterations": len(ranked), "converged": None}

@@ -7,11 +7,14 @@ import torch
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import logit
 
-from segprob.contours.cues import Cues, deep_cues, plain_cues
+from segprob.contours.backbone import Folders
+from segprob.contours.cues import Cues, cues_of
+from segprob.contours.network import BoundaryNetwork
 from segprob.core.picture import Picture
 from segprob.features.color import Lab
 from segprob.features.words import word_counts
-from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, find_regions, learned_guidance
+from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, find_regions
+from segprob.guided.stages import Stages
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.groups import overlaps
 from segprob.regions.graph import Graph, build_graph
@@ -66,10 +69,12 @@ class Scene:
 
 def scene_of(model: LayeredSettings, picture: Picture, seed: int) -> Scene:
     if model.affinity == "guided":
-        (cues,) = deep_cues([picture], model.weights, model.backbone)
-        return guided_scene(model, picture, cues, learned_guidance(model.weights), seed)
-    plain = None if model.affinity == "distance" else plain_cues(picture, model.weights)
-    return _describe(model, picture, plain, seed)
+        stages = Stages.of(model)
+        return guided_scene(model, picture, stages.cues([picture])[0], stages.guidance(), seed)
+    if model.affinity == "distance":
+        return _describe(model, picture, None, seed)
+    (cues,) = cues_of([picture], BoundaryNetwork, model.weights, Folders())
+    return _describe(model, picture, cues, seed)
 
 
 def guided_scene(

@@ -1,7 +1,5 @@
 """Many partitions of the same S sites, as (n, S) labels, and what they have in common."""
 
-from collections.abc import Callable
-
 import numpy as np
 import torch
 
@@ -49,13 +47,13 @@ def herded(
 
 
 def herded_towards(
-    draw: Callable[[], np.ndarray], same: np.ndarray, sites: np.ndarray, random: np.random.Generator
+    draws: np.ndarray, same: np.ndarray, sites: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """DRAWS of ``draw``, herded towards (S, S) ``same`` on pixel pairs of (h, w) ``sites``."""
+    """DRAWS of the draws, herded towards (S, S) ``same`` on pixel pairs of (h, w) ``sites``."""
     first, second = draw_pairs(sites.shape, HERDING_PAIRS, random)
     pairs, places = distinct_pairs(np.c_[sites[tuple(first.T)], sites[tuple(second.T)]])
     weight = np.bincount(places, minlength=len(pairs)).astype(np.float32)
-    return herded(draw(), pairs, same[tuple(pairs.T)], weight, DRAWS)
+    return herded(draws, pairs, same[tuple(pairs.T)], weight, DRAWS)
 
 
 def label_shares(draws: np.ndarray, count: int) -> np.ndarray:

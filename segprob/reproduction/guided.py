@@ -6,7 +6,9 @@ from typing import Literal
 import numpy as np
 
 from segprob.api import evaluate
-from segprob.contours.cues import deep_cues, plain_cues
+from segprob.contours.backbone import Folders
+from segprob.contours.cues import cues_of
+from segprob.contours.network import BoundaryNetwork, DeepBoundaryNetwork
 from segprob.core.model import Model
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
@@ -14,18 +16,17 @@ from segprob.evaluation.posterior import MEANS
 from segprob.evaluation.scores import MEASURES
 from segprob.guided.fit import DETAILS
 from segprob.guided.posterior import cut, height_at
-from segprob.guided.regions import MOST_REGIONS, Regions, find_regions, learned_guidance
-from segprob.guided.seating import Sampler, Seating
+from segprob.guided.regions import MOST_REGIONS, Regions, find_regions
+from segprob.guided.seating import Sampler
 from segprob.guided.splits import Splits
-from segprob.io.weights import load_stage
+from segprob.guided.stages import Stages
 from segprob.numerics.partitions import DRAWS, pivot_partitions
 from segprob.plotting.figures import gallery, panels
 from segprob.regions.hierarchy import mean_strength
 from segprob.reproduction.workbench import Workbench
-from segprob.runtime import CPU
 from segprob.schema import settings
 from segprob.stimuli.layouts import texture_mosaic
-from segprob.training.views import read_example, textures_in
+from segprob.training.examples import boundary_target, read_example, textures_in
 
 SAMPLES, SAMPLES_OF_GUIDED = 16, 64
 # The cut of the merging's own hierarchy at a detail of 0.5.
@@ -49,9 +50,9 @@ class Ablation(Model):
     stage: Stage
 
     def __call__(self, picture: Picture, seed: int) -> Segmentation:
-        is_small, learned = self.stage == "small", learned_guidance(None)
-        cues = plain_cues(picture, None) if is_small else deep_cues([picture], None, None)[0]
-        judge = mean_strength if self.stage in ("small", "deep") else learned.judge
+        network = BoundaryNetwork if self.stage == "small" else DeepBoundaryNetwork
+        (cues,) = cues_of([picture], network, None, Folders())
+        judge = mean_strength if self.stage in ("small", "deep") else Stages().guidance().judge
         regions, cuts = find_regions(picture, cues, judge, MOST_REGIONS), {}
         for detail in DETAILS:
             labels = cut(regions.hierarchy, height_at(detail, PLAIN_HEIGHT))
@@ -65,10 +66,10 @@ class Ablation(Model):
     def _draws(self, regions: Regions, seed: int) -> np.ndarray | None:
         if self.stage not in ("pairs", "seating"):
             return None
-        same, random = learned_guidance(None).same_segment(regions), np.random.default_rng(seed)
+        same, random = Stages().guidance().same_segment(regions), np.random.default_rng(seed)
         if self.stage == "pairs":
             return pivot_partitions(same, regions.graph.area, DRAWS, random)
-        sampler = Sampler(Splits.of(regions, same), load_stage(Seating, "seating", None, CPU))
+        sampler = Sampler(Splits.of(regions, same), Stages().seating())
         return sampler.draw(np.zeros((DRAWS, len(same) - 1)), random)
 
 
@@ -124,7 +125,9 @@ def tables(bench: Workbench) -> None:
 def mosaics(bench: Workbench) -> None:
     """Grey mosaics of five textures cut from the data set, levelled in mean and contrast."""
     patches = [
-        p.mean(2, keepdims=True) for s in bench.samples for p in textures_in(*read_example(s))
+        patch.mean(2, keepdims=True)
+        for image, humans in map(read_example, bench.samples)
+        for patch in textures_in(image, boundary_target(humans)[1] == 0)
     ]
     if len(patches) < MOSAIC_CELLS:
         return

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import numpy as np
 import torch
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import softmax
-from tqdm import tqdm
 
 from segprob.evaluation.boundaries import Matches
 from segprob.evaluation.scores import Truth
@@ -24,8 +24,9 @@ from segprob.layered.search import distinct
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.classifier import Classifier
 from segprob.numerics.groups import sum_rows
-from segprob.training.boundary import Log
+from segprob.runtime import CPU
 from segprob.training.classifier import fit_classifier
+from segprob.training.course import Course
 from segprob.training.pairs import majority_labels, sample_pairs
 
 PAIRS_PER_IMAGE = 4000
@@ -106,39 +107,32 @@ def fit_pitman_yor(partitions: Sequence[np.ndarray]) -> list[float]:
     ).x.tolist()
 
 
-def train_layered(
-    model: LayeredSettings,
-    examples: Sequence[Example],
-    effort: float,
-    device: torch.device,
-    log: Log,
-) -> Learned:
+def train_layered(model: LayeredSettings, examples: Sequence[Example], course: Course) -> Learned:
     learned, random = KINDS[model.affinity]().requires_grad_(False), np.random.default_rng(0)
     partitions = [labels for example in examples for labels in example.majority]
     learned.pseudocounts.copy_(torch.tensor(fit_pseudocounts(examples)))
     learned.pitman_yor.copy_(torch.tensor(fit_pitman_yor(partitions)))
     if learned.pairs is not None:
         rows = [_prior_pairs(example, random) for example in examples]
-        log(f"{learned.file}/pair loss", _fit_pairs(learned.pairs, rows, effort), 0)
+        course.log(f"{learned.file}/pair loss", _fit_pairs(learned.pairs, rows, course), 0)
 
     schedule = CUED_SCHEDULE if model.affinity in ("all", "guided") else POSTER_SCHEDULE
-    tuning = examples[: max(2, round(schedule.images * effort))]
+    tuning = examples[: max(2, round(schedule.images * course.effort))]
     pools: list[list[Candidates]] = [[] for _ in tuning]
     best = np.array(schedule.first[0], float)
     for turn, given in enumerate([*schedule.first, *[None] * schedule.refinements]):
         learned.weights.copy_(torch.tensor(best if given is None else given))
-        rows = []
-        for example, pool in zip(tqdm(tuning, learned.file, disable=None), pools, strict=True):
-            candidates, pairs = _search(model, learned, example, device, random)
+        searches = course.each(partial(_search, model, learned), tuning, f"{learned.file}/search")
+        for pool, (candidates, _) in zip(pools, searches, strict=True):
             pool.append(candidates)
-            rows.append(pairs)
-        log(
+        course.log(
             f"{learned.file}/quality", float(np.mean([pool[-1].quality[0] for pool in pools])), turn
         )
         pooled = [Candidates(*map(np.concatenate, zip(*pool, strict=True))) for pool in pools]
         best = best_weights(pooled, best)
     learned.weights.copy_(torch.from_numpy(best))
-    log(f"{learned.file}/agreement loss", _fit_pairs(learned.agreement, rows, effort), 0)
+    rows = [pairs for _, pairs in searches]
+    course.log(f"{learned.file}/agreement loss", _fit_pairs(learned.agreement, rows, course), 0)
     return learned
 
 
@@ -148,22 +142,20 @@ def _prior_pairs(example: Example, random: np.random.Generator) -> PairRows:
     return PairRows(scene.pair_table(pairs), same)
 
 
-def _fit_pairs(classifier: Classifier, rows: Sequence[PairRows], effort: float) -> float:
+def _fit_pairs(classifier: Classifier, rows: Sequence[PairRows], course: Course) -> float:
     table, same = map(np.concatenate, zip(*rows, strict=True))
-    steps = max(20, round(CLASSIFIER_STEPS * effort))
-    return fit_classifier(classifier, table, same, None, steps, CLASSIFIER_DECAY)
+    return fit_classifier(classifier, table, same, None, CLASSIFIER_STEPS, CLASSIFIER_DECAY, course)
 
 
 def _search(
     model: LayeredSettings,
     learned: Learned,
     example: Example,
-    device: torch.device,
     random: np.random.Generator,
 ) -> tuple[Candidates, PairRows]:
     """The distinct partitions of a shortened search, best first, and pairs for the calibration."""
     scene, truth = example.scene, Truth(Annotations(list(example.humans)))
-    posterior, affinity = fit.build_posterior(scene, learned, model.rank, device)
+    posterior, affinity = fit.build_posterior(scene, learned, model.rank, CPU)
     shortened = replace(model, proposals=model.proposals * 3 // 4)
     ranked = fit.explore(shortened, scene, posterior, affinity, 0)
     modes = distinct(ranked, posterior.appearance.mass, CANDIDATES_PER_SEARCH)

@@ -1,174 +1,176 @@
-"""``segprob train``: each model's stages. Each weights file carries the key of what made it."""
+"""Each model's stages of training. Each weights file carries the key of what made it."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
+from torch import Tensor
 
-from segprob.contours.network import BoundaryNetwork, DeepBoundaryNetwork
-from segprob.errors import InputError
-from segprob.experiments.benchmark import samples_of
-from segprob.experiments.board import Board
+from segprob.contours.cues import extract_cues
+from segprob.contours.network import BoundaryNetwork
 from segprob.experiments.keys import digest, environment_digest, files_named
-from segprob.experiments.options import TrainOptions
 from segprob.experiments.run import Run
-from segprob.guided.model import GuidedModel
-from segprob.guided.regions import learned_guidance
+from segprob.guided.regions import LearnedGuidance
+from segprob.guided.seating import Seating
+from segprob.guided.stages import Stages
 from segprob.io.datasets import Sample
-from segprob.io.weights import save_tensors, stored_key, weights_path
+from segprob.io.weights import load_module, load_stage, save_tensors, stored_key, weights_path
 from segprob.layered.learned import KINDS
 from segprob.layered.model import LayeredModel
-from segprob.layered.scene import Scene, scene_of
+from segprob.layered.scene import guided_scene, scene_of
+from segprob.numerics.resample import resize, subsample
 from segprob.registry import build_model
-from segprob.runtime import full_precision
+from segprob.runtime import CPU, full_precision
 from segprob.schema import values_of
-from segprob.training.boundary import Log, Phase, train_network
-from segprob.training.guided import (
-    Case,
-    held_out_cases,
-    held_out_scenes,
-    train_guided,
-    train_seating,
-)
-from segprob.training.layered import Example, train_layered
-from segprob.training.views import View, cache_views, photograph_of, read_example
+from segprob.training import layered
+from segprob.training.boundary import Plan, train_network
+from segprob.training.course import Course
+from segprob.training.examples import FOLDS, Example, make_examples, photograph_of, read_example
+from segprob.training.guided import Case, Seen, case_of, train_guidance, train_seating
 
-FOLDS = 2
-PLAIN, HALF_DATA = Phase(12_000), Phase(3500, stimuli=0.45)
-# The deep network meets the stimuli last. Shown from the start, they cost it .006 of F_b.
-DEEP, DEEP_WITH_STIMULI = Phase(8000), Phase(2200, rate=1.5e-3, stimuli=0.35)
+STEPS, FOLD_STEPS = 3000, 1000
+# The stages after the network also see each photograph mirrored, at this scale.
+MIRRORED_SCALE = 0.85
+# They see this many synthetic examples for each photograph, lest those outweigh it.
+SYNTHETIC_SHARES = {"mosaic": 1 / 3, "stimulus": 1 / 3}
+Weights = dict[str, Tensor]
 
 
 class Recipe:
-    """One model's stages, which write into ``weights`` and keep working files under ``cache``."""
+    """One model's stages, which write into ``weights`` and keep working files under ``cache``.
+
+    start: where a course that continues finds its first weights; None for the shipped ones.
+    """
 
     def __init__(
-        self, model: Any, samples: Sequence[Sample], effort: float, run: Run, log: Log
+        self, model: Any, samples: Sequence[Sample], course: Course, start: str | None, run: Run
     ) -> None:
-        self.samples, self.effort, self.log = samples, effort, log
+        self.samples, self.course, self.start = samples, course, start
         self.weights, self.device = run.out / "weights", torch.device(run.device)
         self.model, self.seed = build_model(model, weights=self.weights), run.config.get("seed", 0)
-        data = (path for sample in samples for path in (sample.image, *sample.truths))
-        plain = digest(effort, self.seed, environment_digest(run.device), files=data)
-        deep = digest(plain, "deep", files=files_named(model.backbone))
-        self.plain_cache, self.deep_cache = run.out / "cache" / plain, run.out / "cache" / deep
-        # Each stage's key, in the order in which the stages run.
-        self.keys: dict[str, str] = {}
+        self.guided = Stages.of(self.model)
         affinity = getattr(model, "affinity", "guided")
+        self.kind = self.guided.network if affinity == "guided" else BoundaryNetwork
+        files = [path for sample in samples for path in (sample.image, *sample.truths)]
+        named = [start, *(self.guided.folders if affinity == "guided" else ())]
+        files += [path for setting in named for path in files_named(setting)]
+        given = course.effort, course.continues, self.seed, self.kind.stage
+        key = digest(given, environment_digest(run.device), files=files)
+        self.cache = run.out / "cache" / key
+        # Each stage's work and its key, in the order in which the stages run.
+        self.stages: dict[str, tuple[Callable[[], Weights], str]] = {}
+        if affinity != "distance":
+            self.stages[self.kind.stage] = self._boundary, key
         if affinity == "guided":
-            self.keys = dict.fromkeys(("boundary_deep", "guided", "seating"), deep)
-        elif affinity != "distance":
-            self.keys = {"boundary": plain}
+            self.stages[self.guided.guidance_name] = self._guidance, key
+            self.stages[self.guided.seating_name] = self._seating, key
         if isinstance(model, LayeredModel):
             settings = values_of(model) | {"weights": None, "backbone": None}
-            self.keys[KINDS[affinity].file] = digest(plain, self.keys, settings)
+            self.stages[KINDS[affinity].file] = self._layered, digest(key, settings)
 
     def pending(self) -> list[str]:
-        return [name for name, key in self.keys.items() if stored_key(self.path(name)) != key]
+        stages = self.stages.items()
+        return [name for name, (_, key) in stages if stored_key(self.path(name)) != key]
 
     def path(self, stage: str) -> Path:
         return weights_path(stage, self.weights)
 
     def run(self, stage: str) -> None:
-        stages = {
-            "boundary": self._boundary,
-            "boundary_deep": self._deep,
-            "guided": self._guided,
-            "seating": self._seating,
-        }
-        save_tensors(self.path(stage), stages.get(stage, self._layered)(), self.keys[stage])
+        work, key = self.stages[stage]
+        save_tensors(self.path(stage), work(), key)
 
-    def _network(
-        self, kind: Any, views: Sequence[View], phase: Phase, path: Path, start: dict | None = None
-    ) -> dict:
-        phase = phase._replace(steps=max(2, round(phase.steps * self.effort)))
-        seed = self.seed + (start is not None)  # A second phase draws other crops.
-        return train_network(kind, views, phase, path, self.device, self.log, seed, start)
+    def _first(self, kind: Any, stage: str) -> Any:
+        """A stage before it is trained."""
+        torch.manual_seed(self.seed)
+        if self.course.continues:
+            return deepcopy(load_stage(kind, stage, self.start, CPU))
+        return kind().requires_grad_(False)
 
-    def _boundary(self) -> dict:
-        views = cache_views(self.samples, self.plain_cache / "views", FOLDS, self.device)
-        path = weights_path("boundary", self.plain_cache)
-        return self._network(BoundaryNetwork, views, PLAIN, path)
+    @cached_property
+    def _examples(self) -> list[Example]:
+        return make_examples(self.samples, self.course, stimuli=self.kind is not BoundaryNetwork)
 
-    def _deep_views(self) -> list[View]:
-        folder, backbone = self.deep_cache / "views", self.model.backbone
-        return cache_views(self.samples, folder, FOLDS, self.device, deep=True, backbone=backbone)
+    def _network(self, name: str, steps: int, examples: Sequence[Example]) -> Weights:
+        start = self._first(self.kind, self.kind.stage).state_dict()
+        plan = Plan(self.kind, steps, self.guided.folders, self.device, self.seed, start)
+        return train_network(plan, examples, weights_path(name, self.cache), self.course)
 
-    def _deep(self) -> dict:
-        views, kind = self._deep_views(), DeepBoundaryNetwork
-        first = self._network(kind, views, DEEP, weights_path("photographs", self.deep_cache))
-        path = weights_path("boundary_deep", self.deep_cache)
-        return self._network(kind, views, DEEP_WITH_STIMULI, path, first)
+    def _boundary(self) -> Weights:
+        return self._network(self.kind.stage, STEPS, self._examples)
 
-    def _held_out_views(self) -> list[View]:
-        """The views, once each fold has a network that never saw it, as in real use."""
-        views = self._deep_views()
+    def _held_out(self, examples: Sequence[Example]) -> list[Seen]:
+        """Each example through the network of the other fold, which is as unsure as in real use."""
+        networks = []
         for fold in range(FOLDS):
-            others = [view for view in views if view.fold != fold]
-            path = weights_path(f"fold{fold}", self.deep_cache)
-            self._network(DeepBoundaryNetwork, others, HALF_DATA, path)
-        return views
+            others = [example for example in self._examples if example.fold != fold]
+            self._network(f"fold{fold}", FOLD_STEPS, others)
+            path = weights_path(f"fold{fold}", self.cache)
+            networks.append(load_module(self.kind, path, self.device))
+        seen = []
+        for example in examples:
+            image, network = example.image / 255, networks[example.fold]
+            with full_precision():
+                (cues,) = extract_cues([image.to(self.device)], network, self.guided.folders)
+            seen.append(Seen(photograph_of(image), cues.to(CPU), example.humans.numpy()))
+        return seen
+
+    def _of_kind(self, kind: str) -> list[Example]:
+        return [example for example in self._examples if example.kind == kind]
 
     @cached_property
     def _cases(self) -> list[Case]:
-        views = self._held_out_views()
-        with full_precision():
-            return held_out_cases(views, self.deep_cache, self.device)
+        photographs = self._of_kind("photograph")
+        examples = [*photographs, *map(_mirrored, photographs)]
+        for kind, share in SYNTHETIC_SHARES.items():
+            alike = self._of_kind(kind)
+            places = np.linspace(0, len(alike) - 1, min(len(alike), int(share * len(photographs))))
+            examples += [alike[int(place)] for place in places]
+        return self.course.each(case_of, self._held_out(examples), "guided/basins")
 
-    def _guided(self) -> dict:
-        cases = self._cases
-        torch.manual_seed(self.seed)
+    def _guidance(self) -> Weights:
+        cases, learned = self._cases, self._first(LearnedGuidance, self.guided.guidance_name)
         with full_precision():
-            return train_guided(cases, self.effort, self.log).state_dict()
-
-    def _seating(self) -> dict:
-        cases, learned = self._cases, learned_guidance(self.model.weights)
-        torch.manual_seed(self.seed)
-        with full_precision():
-            return train_seating(cases, learned, self.effort, self.log).state_dict()
-
-    def _layered(self) -> dict:
-        if self.model.affinity == "guided":
-            views = self._held_out_views()
-            scenes = held_out_scenes(self.model, views, self.deep_cache, self.device)
-        else:
-            scenes = self._scenes()
-        torch.manual_seed(self.seed)
-        with full_precision():
-            examples = [Example.of(scene, humans) for scene, humans in scenes]
-            learned = train_layered(self.model, examples, self.effort, self.device, self.log)
+            train_guidance(learned, cases, self.course)
         return learned.state_dict()
 
-    def _scenes(self) -> Iterator[tuple[Scene, np.ndarray]]:
-        for image, humans in map(read_example, tqdm(self.samples, "superpixels", disable=None)):
-            picture = photograph_of(image).to(self.device)
-            yield scene_of(self.model, picture, self.seed), humans.numpy()
+    def _seating(self) -> Weights:
+        cases, seating = self._cases, self._first(Seating, self.guided.seating_name)
+        with full_precision():
+            train_seating(seating, cases, self.guided.guidance(), self.course)
+        return seating.state_dict()
+
+    def _layered(self) -> Weights:
+        """These few parameters are always fitted afresh."""
+        items: Sequence = self.samples
+        describe = partial(_scene, self.model)
+        if self.model.affinity == "guided":
+            items = self._held_out(self._of_kind("photograph"))
+            describe = partial(_guided_scene, self.model, self.guided.guidance())
+        examples = self.course.each(describe, items, "layered/superpixels")
+        torch.manual_seed(self.seed)
+        with full_precision():
+            afresh = replace(self.course, continues=False)
+            return layered.train_layered(self.model, examples, afresh).state_dict()
 
 
-def train(model: Any, options: TrainOptions, run: Run) -> str:
-    """Train ``model``, going on from whatever ``run.out`` holds, and say what was done."""
-    if not isinstance(model, GuidedModel | LayeredModel):
-        raise InputError("only guided and the layered models have weights; choose one as model=")
-    samples = samples_of(options.data)
-    if bare := [sample.image for sample in samples if not sample.truths]:
-        raise InputError(f"{bare[0]}: no ground truth of this name; add it or remove the image")
-    if len(samples) < FOLDS:
-        raise InputError(f"training needs at least {FOLDS} images; check data.root and data.limit")
-    with Board(run.out / "tensorboard") as board:
-        recipe = Recipe(model, samples, options.effort, run, board.log_scalar)
-        stages = recipe.pending()
-        in_the_way = [path for path in map(recipe.path, stages) if path.exists()]
-        if in_the_way and not options.overwrite:
-            raise InputError(
-                f"{in_the_way[0]} was trained with other data, effort or seed, or other model "
-                "settings, device or versions; choose another out=, or pass overwrite=true"
-            )
-        for stage in stages:
-            recipe.run(stage)
-            run.changed = True
-    done = f"Trained {', '.join(stages)}" if stages else "These weights were trained already"
-    return f"{done}. Use them with model.weights={recipe.weights}"
+def _mirrored(example: Example) -> Example:
+    height, width = (round(side * MIRRORED_SCALE) for side in example.image.shape[1:])
+    image = resize(example.image.float(), (height, width)).round().byte()
+    humans = subsample(example.humans, (height, width))
+    return example._replace(image=image.flip(2), humans=humans.flip(2))
+
+
+def _scene(model: LayeredModel, sample: Sample, random: np.random.Generator) -> layered.Example:
+    image, humans = read_example(sample)
+    return layered.Example.of(scene_of(model, photograph_of(image), 0), humans.numpy())
+
+
+def _guided_scene(
+    model: LayeredModel, learned: LearnedGuidance, seen: Seen, random: np.random.Generator
+) -> layered.Example:
+    return layered.Example.of(guided_scene(model, seen.picture, seen.cues, learned, 0), seen.humans)

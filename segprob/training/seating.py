@@ -10,8 +10,9 @@ from torch import Tensor
 from segprob.errors import MAX_SEGMENTS
 from segprob.guided.seating import Seating, choices_for
 from segprob.guided.splits import Splits
+from segprob.training.course import Course
 
-IMAGES_PER_STEP = 6
+STEPS, IMAGES_PER_STEP = 3000, 6
 LEARNING_RATE, WEIGHT_DECAY = 2e-2, 0.05
 # A choice counts by this power of its side's area, since a large side decides many pixels.
 AREA_POWER = 0.5
@@ -54,16 +55,18 @@ class Lesson(NamedTuple):
         return taken - total.log()
 
 
-def fit_seating(lessons: Sequence[Lesson], steps: int) -> tuple[Seating, float]:
-    """The network, and the last running mean of its weighted loss."""
-    seating, random, running = Seating(), np.random.default_rng(0), 0.0
-    inputs = torch.cat([lesson.inputs for lesson in lessons])
-    seating.centre.copy_(inputs.mean(0))
-    seating.spread.copy_(inputs.std(0) + 1e-6)
+def fit_seating(seating: Seating, lessons: Sequence[Lesson], course: Course) -> float:
+    """Train the network, and return the last running mean of its weighted loss."""
+    random, steps, running = np.random.default_rng(0), course.steps(STEPS, least=20), 0.0
+    if not course.continues:
+        inputs = torch.cat([lesson.inputs for lesson in lessons])
+        seating.centre.copy_(inputs.mean(0))
+        seating.spread.copy_(inputs.std(0) + 1e-6)
+    seating.requires_grad_()
     optimiser = torch.optim.AdamW(seating.parameters(), weight_decay=WEIGHT_DECAY, fused=True)
     with torch.enable_grad():
         for step in range(steps):
-            optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
+            optimiser.param_groups[0]["lr"] = course.rate(LEARNING_RATE) * (1 - step / steps)
             batch = [lessons[n] for n in random.integers(len(lessons), size=IMAGES_PER_STEP)]
             losses = [-(lesson.log_probabilities(seating) @ lesson.weight) for lesson in batch]
             loss = torch.stack(losses).mean()
@@ -71,4 +74,5 @@ def fit_seating(lessons: Sequence[Lesson], steps: int) -> tuple[Seating, float]:
             loss.backward()
             optimiser.step()
             running += (loss.item() - running) / min(step + 1, 100)
-    return seating.requires_grad_(False), running
+    seating.requires_grad_(False)
+    return running

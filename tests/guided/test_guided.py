@@ -125,7 +125,7 @@ def test_a_missing_backbone_names_the_model_that_needs_none(photo, tmp_path):
 
 
 def test_the_backbone_loads_from_a_folder(photo, tmp_path):
-    (tmp_path / "model.safetensors").symlink_to(backbone._download())
+    (tmp_path / "model.safetensors").symlink_to(backbone.download(backbone.DINO))
     np.testing.assert_array_equal(
         segprob.segment(photo, backbone=tmp_path).labels, segprob.segment(photo).labels
     )

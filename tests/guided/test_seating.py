@@ -13,6 +13,7 @@ from segprob.guided.regions import Regions
 from segprob.guided.seating import CERTAIN, Sampler, Seating
 from segprob.guided.splits import Splits
 from segprob.regions.graph import build_graph
+from segprob.training.course import Course
 from segprob.training.seating import Lesson, fit_seating
 
 SITES = np.array([[0, 0, 1, 2], [3, 4, 4, 2], [3, 5, 5, 5]]).repeat(8, axis=0).repeat(8, axis=1)
@@ -79,6 +80,7 @@ def test_forced_openings_fix_the_number_of_segments(splits):
 def test_maximum_likelihood_recovers_the_shares_of_two_partitions(splits):
     drawn = Sampler(splits, random_seating(0)).draw(np.zeros((2, 5)), np.random.default_rng(3))
     torch.manual_seed(0)
-    seating, _ = fit_seating([Lesson.of(splits, drawn[[0, 0, 0, 1]].astype(int))], 150)
+    seating, lesson = Seating(), Lesson.of(splits, drawn[[0, 0, 0, 1]].astype(int))
+    fit_seating(seating, [lesson], Course(effort=0.05))
     found = exact(splits, seating)[[PARTITIONS.index(canonical(labels)) for labels in drawn]]
     assert found == pytest.approx([0.75, 0.25], abs=0.05)

@@ -4,18 +4,20 @@ import torch
 from inputs import snapshot
 
 import segprob
+from segprob.contours.backbone import Folders
 from segprob.contours.network import BoundaryNetwork
 from segprob.io.datasets import list_samples
 from segprob.io.weights import load_tensors
 from segprob.runtime import CPU
-from segprob.training import boundary, views
+from segprob.training import boundary, crops, examples
+from segprob.training.course import Course
 from segprob.training.layered import fit_pitman_yor
 
 
 @pytest.fixture(autouse=True)
-def few_views(monkeypatch):
-    monkeypatch.setattr(views, "VIEWS", views.VIEWS[:2])
-    monkeypatch.setattr(views, "STIMULI", views.STIMULI[:1])
+def small_batches(monkeypatch):
+    monkeypatch.setattr(examples, "STIMULI_PER_PHOTOGRAPH", 1)
+    monkeypatch.setattr(crops, "CROP", 168)
     monkeypatch.setattr(boundary, "BATCH", 2)
 
 
@@ -36,16 +38,15 @@ def test_pitman_yor_parameters_are_recovered_from_the_restaurant_process():
 def test_interrupted_training_resumes_to_the_same_weights(make_dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(boundary, "CHECKPOINT_STEPS", 4)
     samples = list_samples(make_dataset(tmp_path / "data", 2, (168, 182)), "val")
-    cached, losses = views.cache_views(samples, tmp_path / "views", 2, CPU), []
+    shown, losses = examples.make_examples(samples, Course(), stimuli=False), []
+    plan = boundary.Plan(BoundaryNetwork, 12, Folders(), CPU, 0, BoundaryNetwork().state_dict())
 
     def interrupt(name, value, step):
         if step == 10:
             raise KeyboardInterrupt
 
     def train(name, log):
-        boundary.train_network(
-            BoundaryNetwork, cached, boundary.Phase(12), tmp_path / name, CPU, log
-        )
+        boundary.train_network(plan, shown, tmp_path / name, Course(log=log))
         return load_tensors(tmp_path / name)
 
     with pytest.raises(KeyboardInterrupt):
@@ -53,6 +54,31 @@ def test_interrupted_training_resumes_to_the_same_weights(make_dataset, tmp_path
     whole = train("whole.safetensors", lambda name, value, step: losses.append(value))
     torch.testing.assert_close(train("stopped.safetensors", lambda *_: None), whole)
     assert losses[2] < losses[0]
+
+
+def test_crops_keep_image_lines_and_labels_together(cells):
+    image, labels = cells((150, 260), 3, 0)
+    flat = torch.from_numpy(labels / 2).float().expand(3, -1, -1)
+    example = examples.Example.of(flat, torch.from_numpy(labels)[None], "photograph", 0)
+    for image, target, humans in zip(
+        *crops.random_crops([example] * 12, np.random.default_rng(0)), strict=True
+    ):
+        brightness, labels, near = image[:, 2::4, 2::4].mean(0), humans[0], target[1, 2::4, 2::4]
+        assert np.corrcoef(brightness.flatten(), labels.flatten())[0, 1] > 0.95
+        crossed = labels[:, 1:] != labels[:, :-1]
+        assert torch.maximum(near[:, 1:], near[:, :-1])[crossed].mean() > 0.9 > 3 * near.mean()
+
+
+def test_training_from_the_shipped_weights_keeps_what_they_knew(cli, make_dataset, photo, tmp_path):
+    root = make_dataset(tmp_path / "data", 2, (168, 182), "train")
+    assert cli("train", f"data.root={root}", "start=shipped", "effort=0.2", "out=out")[0] == 0
+    own, shipped = (segprob.segment(photo, weights=w) for w in ("out/weights", None))
+    assert not np.array_equal(own.boundaries, shipped.boundaries)
+    assert segprob.evaluate(own, shipped.labels).covering > 0.8
+    log = (tmp_path / "out/train.log").read_text()
+    assert "stage 3 of 3: seating" in log and "boundary_deep/boundary" in log
+    status, _, errors = cli("train", f"data.root={root}", "start=nowhere", "out=other")
+    assert status == 1 and "nowhere: holds no weights" in errors
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,3 @@
+defaults: [GuidedSettings, _self_]
+_target_: segprob.GuidedModel
+large: true

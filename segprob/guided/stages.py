@@ -1,0 +1,50 @@
+"""The guided model's three learned stages, and where their weights are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from segprob.contours.backbone import Folders
+from segprob.contours.cues import Cues, cues_of
+from segprob.contours.network import BoundaryNetwork, DeepBoundaryNetwork, LargeBoundaryNetwork
+from segprob.core.picture import Picture
+from segprob.guided.regions import LearnedGuidance
+from segprob.guided.seating import Seating
+from segprob.io.weights import load_stage
+from segprob.runtime import CPU
+
+
+@dataclass(frozen=True)
+class Stages:
+    """weights: a folder that ``segprob train`` wrote; None for the shipped ones."""
+
+    large: bool = False
+    weights: str | None = None
+    folders: Folders = field(default_factory=Folders)
+
+    @classmethod
+    def of(cls, model: Any) -> "Stages":
+        """For a guided model, or a layered one on its cues."""
+        folders = Folders(model.backbone, getattr(model, "encoder", None))
+        return cls(getattr(model, "large", False), model.weights, folders)
+
+    @property
+    def network(self) -> type[BoundaryNetwork]:
+        return LargeBoundaryNetwork if self.large else DeepBoundaryNetwork
+
+    @property
+    def guidance_name(self) -> str:
+        return "guided_large" if self.large else "guided"
+
+    @property
+    def seating_name(self) -> str:
+        return "seating_large" if self.large else "seating"
+
+    def cues(self, pictures: Sequence[Picture]) -> list[Cues]:
+        return cues_of(pictures, self.network, self.weights, self.folders)
+
+    def guidance(self) -> LearnedGuidance:
+        return load_stage(LearnedGuidance, self.guidance_name, self.weights, CPU)
+
+    def seating(self) -> Seating:
+        return load_stage(Seating, self.seating_name, self.weights, CPU)
