@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from segprob.core.guide import Guide
 from segprob.core.model import Model
 from segprob.core.picture import Picture
 from segprob.core.reading import read_picture
@@ -21,7 +22,7 @@ from segprob.runtime import full_precision
 PREVIEW_PIXELS = 1_500_000
 # Larger batches leave a CPU's cache, and are slower than single images.
 CPU_BATCH_BYTES = 96 << 20
-MOST_BATCH = 64
+MOST_BATCH, MOST_GUIDE_BYTES = 64, 512 << 20
 MOST_FIT_BYTES = 16 << 30
 HINTS = ("mask", "scribbles", "prior", "contours", "start")
 
@@ -31,6 +32,7 @@ class Job:
     """A picture at its working size, and what is needed to give results the input's size.
 
     shapes: flat artwork's shapes before it was reduced, if they are to carry the result.
+    guide: the image at its own size, if the picture is much smaller.
     """
 
     picture: Picture
@@ -38,6 +40,7 @@ class Job:
     valid: np.ndarray | None
     preview: np.ndarray
     shapes: np.ndarray | None
+    guide: Guide | None
 
 
 def read_job(model: Model, image: Any, reading: Reading, **hints: Any) -> Job:
@@ -49,7 +52,8 @@ def read_job(model: Model, image: Any, reading: Reading, **hints: Any) -> Job:
     with full_precision():
         picture = read_picture(image, reading, model.raw, **hints)
         inside = picture.cropped().cleaned(model.raw)
-        small = inside.reduced(working_size(inside.size, model.most_pixels), model.raw)
+        most = model.most_hinted_pixels if inside.hinted else model.most_pixels
+        small = inside.reduced(working_size(inside.size, most), model.raw)
         with naming(image):
             _check_fits(model, small)
         shown = small
@@ -58,8 +62,9 @@ def read_job(model: Model, image: Any, reading: Reading, **hints: Any) -> Job:
         shapes = None
         if inside.artwork and small.size != inside.size and not (small.hinted or model.raw):
             shapes = inside.artwork.shapes
+        guide = Guide.of(inside, small) if shapes is None else None
         valid = None if picture.valid is None else picture.valid.numpy()
-        return Job(small, picture.size, valid, _preview(shown), shapes)
+        return Job(small, picture.size, valid, _preview(shown), shapes, guide)
 
 
 def _check_fits(model: Model, picture: Picture) -> None:
@@ -83,13 +88,14 @@ def _preview(picture: Picture) -> np.ndarray:
 def batches(model: Model, jobs: Iterable[tuple[Any, Job]], device: torch.device) -> Iterator[list]:
     """Consecutive (key, job) pairs, as many as fit the device's memory budget."""
     budget = CPU_BATCH_BYTES if device.type == "cpu" else torch.cuda.mem_get_info(device)[0] // 3
-    batch, used = [], 0
+    batch, used, held = [], 0, 0
     for key, job in jobs:
         batch.append((key, job))
         used += (needed := model.memory(job.picture))
-        if used + needed > budget or len(batch) == MOST_BATCH:
+        held += 0 if job.guide is None else job.guide.pixels.nbytes
+        if used + needed > budget or len(batch) == MOST_BATCH or held > MOST_GUIDE_BYTES:
             yield batch
-            batch, used = [], 0
+            batch, used, held = [], 0, 0
     if batch:
         yield batch
 
@@ -112,6 +118,8 @@ def run_batch(model: Model, jobs: list[Job], seed: int, device: torch.device) ->
 
 
 def _finish(model: Model, result: Segmentation, job: Job) -> Segmentation:
+    moves = None if job.guide is None else job.guide.moves(result.grid_labels)
+
     def full_size(part: Segmentation) -> Segmentation:
         part = part if job.shapes is None else _on_shapes(part, job.picture, job.shapes)
         return replace(
@@ -120,6 +128,7 @@ def _finish(model: Model, result: Segmentation, job: Job) -> Segmentation:
             valid=job.valid,
             preview=job.preview,
             site_values=job.picture.stored,
+            pixel_moves=moves,
         )
 
     report: dict[str, Any] = {

@@ -14,6 +14,7 @@ import torch
 
 from segprob.core import measurements
 from segprob.core.distribution import Distribution
+from segprob.core.moves import Moves, offsets
 from segprob.core.uncertainty import uncertainty_of
 from segprob.core.wander import Wander
 from segprob.errors import MAX_PROBABILITIES, InputError
@@ -63,16 +64,21 @@ class Segmentation(results.Compact):
     @cached_property
     def labels(self) -> np.ndarray:
         """(H, W): the most probable segment, and −1 where masked."""
-        if self.sites is not None and self.sites.shape == self.size:
-            labels = self._normalised.argmax(axis=0).astype(np.int32)[self.sites]
-        else:
-            labels, best = np.zeros(self.size, np.int32), np.zeros(self.size, np.float32)
-            for label, plane in enumerate(self.planes()):
-                np.putmask(labels, plane > best, label)
-                np.maximum(best, plane, out=best)
+        if self._grid == self._box or (self._moves and self._moves.settle(self.grid_labels)):
+            return self._placed(self._nearest(self.grid_labels), MASKED)
+        labels, best = np.zeros(self.size, np.int32), np.zeros(self.size, np.float32)
+        for label, plane in enumerate(self.planes()):
+            np.putmask(labels, plane > best, label)
+            np.maximum(best, plane, out=best)
         if self.valid is not None:
             labels[~self.valid] = MASKED
         return labels
+
+    @property
+    def grid_labels(self) -> np.ndarray:
+        """(h, w): the most probable segment on the grid at which the model worked."""
+        labels = self._normalised.argmax(axis=0).astype(np.int32)
+        return labels if self.sites is None else labels[self.sites]
 
     @cached_property
     def regions(self) -> np.ndarray:
@@ -137,8 +143,20 @@ class Segmentation(results.Compact):
         height, width = (self.site_probs if self.sites is None else self.sites).shape[-2:]
         return height, width
 
+    @cached_property
+    def _moves(self) -> Moves | None:
+        return None if self.pixel_moves is None else Moves(self.pixel_moves, self._grid)
+
     def _enlarged(self, values: np.ndarray) -> np.ndarray:
-        return resize(torch.from_numpy(values)[None], self._box)[0].numpy()
+        """(h, w) values at the size of the mask's bounding box, interpolated."""
+        enlarged = resize(torch.from_numpy(values)[None], self._box)[0].numpy()
+        is_moved = self._moves is not None and values.shape == self._grid
+        return self._moves.applied(values, enlarged) if self._moves and is_moved else enlarged
+
+    def _nearest(self, labels: np.ndarray) -> np.ndarray:
+        """(h, w) labels at the size of the mask's bounding box."""
+        enlarged = pick(labels.astype(np.int32, copy=False), self._box)
+        return self._moves.applied(labels, enlarged) if self._moves else enlarged
 
     def _placed(self, inside: np.ndarray, blank: float) -> np.ndarray:
         """A map of the mask's bounding box at the input's size, with ``blank`` where masked."""
@@ -183,9 +201,7 @@ class Segmentation(results.Compact):
         random, samples = np.random.default_rng(seed), np.zeros((n, *self.size), np.int32)
         if self.sites is not None:
             for sample, labels in zip(samples, self._distribution.sample(n, random), strict=True):
-                sample[:] = self._placed(
-                    pick(labels, self._box).astype(np.int32, copy=False), MASKED
-                )
+                sample[:] = self._placed(self._nearest(labels), MASKED)
             return samples
         remaining = random.random(samples.shape, np.float32)
         for plane in islice(self.planes(), self.n_segments - 1):
@@ -267,13 +283,11 @@ class Segmentation(results.Compact):
 
     def _on_grid(self, points: np.ndarray) -> np.ndarray:
         """(2, n) rows and columns of the working grid, for (n, 2) of the input."""
-        axes = zip(points.T, self._window, self._grid, self._box, strict=True)
-        return np.stack(
-            [
-                nearest_indices(cells, pixels).take(along - span.start, mode="clip")
-                for along, span, cells, pixels in axes
-            ]
-        )
+        corner, last = [span.start for span in self._window], np.subtract(self._box, 1)
+        inside = (points - corner).clip(0, last).T
+        axes = zip(inside, self._grid, self._box, strict=True)
+        cells = np.stack([nearest_indices(cells, pixels)[along] for along, cells, pixels in axes])
+        return cells + (0 if self.pixel_moves is None else offsets(self.pixel_moves[tuple(inside)]))
 
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write ``.npz``, which ``load`` reads; ``.mat``; labels as ``.tif``; or a whole folder."""
@@ -356,9 +370,10 @@ class Segmentation(results.Compact):
     def at_most(self, pixels: int) -> "Segmentation":
         """The same result for a smaller copy of the image."""
         size = working_size(self.size, pixels)
-        return replace(
-            self, size=size, valid=None if self.valid is None else pick(self.valid, size)
-        )
+        if size == self.size:
+            return replace(self)
+        valid = None if self.valid is None else pick(self.valid, size)
+        return replace(self, size=size, valid=valid, pixel_moves=None)
 
     def plot(self) -> Any:
         """A Matplotlib figure of the image, the answer and ``uncertainty``, above three samples."""

@@ -29,3 +29,8 @@ class ModelSettings:
     @property
     def most_pixels(self) -> int:
         return self.max_pixels or 270_000
+
+    @property
+    def most_hinted_pixels(self) -> int:
+        """``most_pixels`` for a picture whose segments the user has named."""
+        return self.most_pixels

@@ -7,6 +7,7 @@ from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
 from segprob.guided.posterior import RegionPosterior
 from segprob.io.hints import UNMARKED
+from segprob.numerics.resample import pick
 from segprob.numerics.ridges import crests
 from segprob.regions.borders import Cracks
 
@@ -23,8 +24,8 @@ BORDER_WINDOW = 3
 NETWORK_SHARE = 0.5
 
 
-def wander(cues: Cues, posterior: RegionPosterior, picture: Picture) -> np.ndarray:
-    """(h, w) float16 deviations in pixels. Scribbles stay in place."""
+def wander(cues: Cues, posterior: RegionPosterior) -> np.ndarray:
+    """(h, w) float16 deviations in pixels."""
     strongest = ndimage.maximum_filter(cues.near.cpu().numpy(), LINE_WINDOW)
     scale = max(LEAST_SCALE, np.sqrt(strongest.size / REFERENCE_PIXELS))
     graph, segments = posterior.regions.graph, posterior.answer_at(0.5)
@@ -36,9 +37,20 @@ def wander(cues: Cues, posterior: RegionPosterior, picture: Picture) -> np.ndarr
     freedom = freedom[segments].astype(np.float32)[posterior.regions.sites]
     deviation = scale * (FAINT_WANDER + (SHARP_WANDER - FAINT_WANDER) * strongest)
     deviation *= ndimage.minimum_filter(freedom, NARROW_WINDOW)
+    return _in_few_levels(deviation)
+
+
+def hinted_wander(deviation: np.ndarray, picture: Picture, share: float) -> np.ndarray:
+    """A share of ``wander``, on the grid of a larger picture whose scribbles stay in place."""
+    enlarged = pick(deviation, picture.size) * np.float32(share * picture.size[0] / len(deviation))
     if picture.scribbles is not None:
-        deviation[picture.scribbles.cpu().numpy() != UNMARKED] = 0
-    return (np.rint(16 * deviation) / 16).astype(np.float16)  # Few levels compress well.
+        enlarged[picture.scribbles.cpu().numpy() != UNMARKED] = 0
+    return _in_few_levels(enlarged)
+
+
+def _in_few_levels(deviation: np.ndarray) -> np.ndarray:
+    """These compress well."""
+    return (np.rint(16 * deviation) / 16).astype(np.float16)
 
 
 def lines(cues: Cues, posterior: RegionPosterior) -> np.ndarray:

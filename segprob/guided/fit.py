@@ -17,11 +17,15 @@ from segprob.guided.regions import find_regions
 from segprob.guided.settings import GuidedSettings
 from segprob.guided.stages import Stages
 from segprob.numerics.partitions import DRAWS
+from segprob.numerics.resample import working_size
 from segprob.regions.superpixels import flat_segments
+from segprob.runtime import CPU
 
 DETAILS = tuple(round(0.05 * step, 2) for step in range(3, 20))
 # The alternatives at other details make do with fewer draws than the answer.
 ALTERNATIVE_DRAWS = 24
+# With many classes, fewer pixels are classified, so that their maps hold at most so many values.
+MOST_CLASS_VALUES = 16_000_000
 
 
 def fit_pictures(
@@ -45,45 +49,50 @@ def _fit_photographs(
     stages = Stages.of(model)
     learned, seating = stages.guidance(), stages.seating()
 
-    def fit(picture: Picture, cues: Cues) -> Segmentation:
+    def fit(picture: Picture, coarse: Picture, cues: Cues) -> Segmentation:
         most = max(model.superpixels, 2 * max(model.n_segments or (0,)))
-        regions = find_regions(picture, cues, learned.judge, most, model.n_segments)
+        regions = find_regions(coarse, cues, learned.judge, most, model.n_segments)
         posterior = RegionPosterior(regions, learned.same_segment(regions), seating, seed)
-        return summarise(model, picture, cues, posterior)
+        return summarise(model, picture, coarse, cues, posterior)
 
-    cues = stages.cues(pictures)
+    reduced = [_at_most(picture, model.most_pixels) for picture in pictures]
+    cues = stages.cues(reduced)
     if pictures[0].pixels.is_cpu:
-        return list(map(fit, pictures, cues))
+        return list(map(fit, pictures, reduced, cues))
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(fit, pictures, cues))
+        return list(pool.map(fit, pictures, reduced, cues))
+
+
+def _at_most(picture: Picture, pixels: int) -> Picture:
+    """Only a hinted picture can be larger, since its classes are told apart pixel by pixel."""
+    size = working_size(picture.size, pixels)
+    if not picture.hinted or size == picture.size:
+        return picture
+    return picture.to(CPU).reduced(size).to(picture.pixels.device)
 
 
 def summarise(
-    model: GuidedSettings, picture: Picture, cues: Cues, posterior: RegionPosterior
+    model: GuidedSettings, picture: Picture, coarse: Picture, cues: Cues, posterior: RegionPosterior
 ) -> Segmentation:
-    """The posterior under the settings and the picture's hints."""
-    regions = posterior.regions
-    shared: dict[str, Any] = {
-        "site_wander": None if picture.flat else borders.wander(cues, posterior, picture),
-        "site_lines": None if picture.flat else borders.lines(cues, posterior),
-    }
+    """The posterior under the settings and the picture's hints. ``coarse`` gave the cues."""
+    shared: dict[str, Any] = {"sites": posterior.regions.sites}
+    if not picture.flat:
+        shared["site_wander"] = borders.wander(cues, posterior)
+        shared["site_lines"] = borders.lines(cues, posterior)
 
     def described(drawn: Drawn, scale: float) -> Segmentation:
         frames = [*drawn.earlier, drawn.probs]
         history = {"history": np.stack(frames)} if model.history else {}
         report = {"scale": scale, "iterations": len(frames), "converged": None}
-        return Segmentation(
-            picture.size,
-            drawn.probs,
-            regions.sites,
-            site_draws=drawn.draws,
-            parameters=history,
-            report=report,
-            **shared,
-        )
+        own: dict[str, Any] = {"site_draws": drawn.draws, "parameters": history, "report": report}
+        return Segmentation(picture.size, drawn.probs, **own, **shared)
 
     if (count := picture.given_segments(model.n_segments)) is not None:
-        return described(hints.given_hints(posterior, picture, count, model.iterations), count)
+        fine = _at_most(picture, max(model.most_pixels, MOST_CLASS_VALUES // count))
+        drawn, shared["sites"], share = hints.given_hints(model, posterior, coarse, fine, count)
+        if not picture.flat:
+            shared["site_wander"] = borders.hinted_wander(shared["site_wander"], fine, share)
+        return described(drawn, count)
     if model.n_segments:
         natural = posterior.answer_at(model.detail).max() + 1
         chosen: float = min(model.n_segments, key=lambda count: abs(count - natural))

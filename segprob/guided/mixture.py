@@ -7,7 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from segprob.core.picture import Picture
+from segprob.guided.posterior import RegionPosterior
 from segprob.mixture.em import MixtureState, Problem, augmented, components_from, em_step
+from segprob.mixture.initialize import known_segments, scribbled_memberships
+from segprob.numerics.groups import group_means
 from segprob.numerics.pca import principal_components
 from segprob.regions.graph import Graph
 
@@ -20,6 +24,7 @@ REACH = 0.5
 # The weight that G keeps for the region itself when classes are scribbled, since one may recur as
 # small, separate objects, which their surroundings would outvote.
 SCRIBBLED_OWN_VOTE = 0.4
+LEAST_MIXING = 0.02
 
 
 @dataclass(frozen=True)
@@ -82,6 +87,28 @@ class RegionMixture:
             state = em_step(problem, state)
             frames.append(state.mixing[0][0])
         return frames
+
+
+def class_frames(
+    posterior: RegionPosterior, picture: Picture, count: int, iterations: int
+) -> list[np.ndarray]:
+    """Each iteration's (K, S) probabilities of the classes that the picture's hints name."""
+    regions, weight = posterior.regions, picture.weight.cpu().numpy()
+    mixture = RegionMixture.of(regions.graph, posterior.same, picture.pixels.device)
+
+    def pooled(maps: Tensor) -> Tensor:
+        means = group_means(regions.sites, weight, maps.flatten(1).T.cpu().numpy())
+        return torch.from_numpy(means.T).to(mixture.area)
+
+    known = None
+    if picture.scribbles is not None:
+        known = pooled(known_segments(picture.scribbles, count)).sign()
+        members = scribbled_memberships(mixture.features.T, mixture.area, known, posterior.seed)
+        likest_member = (torch.from_numpy(posterior.same).to(known) * members[:, None]).amax(2)
+        mixing = LEAST_MIXING + likest_member
+    if picture.prior is not None:
+        members = mixing = pooled(picture.prior) + 1e-6
+    return [(p / p.sum(0)).cpu().numpy() for p in mixture.run(members, mixing, iterations, known)]
 
 
 def _features(graph: Graph) -> Tensor:

@@ -12,6 +12,7 @@ from segprob.errors import MAX_SEGMENTS
 from segprob.guided.regions import Regions
 from segprob.guided.seating import CERTAIN, Sampler, Seating
 from segprob.guided.splits import Splits
+from segprob.numerics.groups import renumber, sum_rows
 from segprob.numerics.partitions import (
     DRAWS,
     factorised,
@@ -20,6 +21,7 @@ from segprob.numerics.partitions import (
     memberships,
     pair_shares,
 )
+from segprob.numerics.ward import ward_groups
 from segprob.regions.hierarchy import Hierarchy, highest, mean_strength
 
 CANDIDATES = 768
@@ -40,6 +42,8 @@ TILT = 0.6
 SMALL_AREA = 0.015
 # Given K, each draw ranks the splits with Gumbel noise of this scale on their log priorities.
 RANKING_NOISE = 0.15
+# In the look by which segments are grouped, Lab over 100 has this weight beside the deep features.
+COLOUR_WEIGHT = 0.5
 
 
 class Drawn(NamedTuple):
@@ -89,13 +93,17 @@ class RegionPosterior:
         return herded_towards(self._candidates(random), self.same, self.regions.sites, random)
 
     @cached_property
+    def drawn_borders(self) -> np.ndarray:
+        """(E,): the share of the free draws that have each border of the graph."""
+        first, second = self.free_draws.T[self.regions.graph.pairs.T]
+        return (first != second).mean(axis=1, dtype=np.float32)
+
+    @cached_property
     def hierarchy(self) -> Hierarchy:
         """Regions merge in the order of the mean chance that a draw has the border between them."""
-        graph, draws = self.regions.graph, self.free_draws
-        first, second = graph.pairs.T
-        drawn = (draws[:, first] != draws[:, second]).mean(axis=0, dtype=np.float32)
+        graph = self.regions.graph
         judged = self.regions.hierarchy.heights_between(graph.pairs)
-        chance = (1 - CLASSIFIER_SHARE) * drawn + CLASSIFIER_SHARE * judged
+        chance = (1 - CLASSIFIER_SHARE) * self.drawn_borders + CLASSIFIER_SHARE * judged
         borders = graph.borders._replace(line=graph.borders.length * chance)
         return Hierarchy.of(replace(graph, borders=borders), mean_strength)
 
@@ -116,7 +124,38 @@ class RegionPosterior:
         return Drawn(draws, led_by(self._memberships(draws, answer), answer))
 
     def given_count(self, count: int) -> Drawn:
-        """The splits that open segments are drawn first; every other side must join one."""
+        """A partition with more segments has them grouped by their look, so a class may recur.
+
+        One with fewer gives way to a draw that opens exactly ``count``.
+        """
+        typical, draws = self._opening(count)
+        for draw, free in zip(draws, self.free_draws, strict=True):
+            if free.max() >= count:
+                draw[:] = self._grouped(free, count)
+        if (natural := self.answer_at(0.5)).max() >= count:
+            answer = self._grouped(natural, count)
+        else:
+            voted = memberships(draws, typical, self.regions.graph.area).argmax(axis=0)
+            answer = voted if len(np.unique(voted)) == typical.max() + 1 else typical
+        return Drawn(draws, led_by(self._memberships(draws, answer), answer))
+
+    @cached_property
+    def _look_sums(self) -> np.ndarray:
+        graph = self.regions.graph
+        deep, colour = graph.mean("deep1", "deep2", "deep3"), graph.mean("lightness", "chroma")
+        return graph.area[:, None] * np.c_[deep, COLOUR_WEIGHT * colour]
+
+    def _grouped(self, partition: np.ndarray, count: int) -> np.ndarray:
+        segments = renumber(partition)
+        area = np.bincount(segments, self.regions.graph.area)
+        looks = sum_rows(self._look_sums, segments, len(area)) / area[:, None]
+        return ward_groups(looks, area, count)[segments]
+
+    def _opening(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The likeliest partition into ``count`` segments, and DRAWS drawn ones.
+
+        The splits that open segments are drawn first; every other side must join one.
+        """
         splits, random = self.splits, np.random.default_rng([self.seed, count])
         size = np.sqrt(splits.side_area / (splits.side_area + SMALL_AREA))
         priority = np.log(splits.plan.height * size + 1e-9)
@@ -125,10 +164,7 @@ class RegionPosterior:
         ranks = np.argsort(np.argsort(-(priority + noise), axis=1, kind="stable"), axis=1)
         opening = np.where(ranks < count - 1, CERTAIN, -CERTAIN)
         (typical,) = self._sampler.likeliest(opening[:1])
-        draws = self._sampler.draw(opening[1:], random)
-        voted = memberships(draws, typical, self.regions.graph.area).argmax(axis=0)
-        answer = voted if len(np.unique(voted)) == typical.max() + 1 else typical
-        return Drawn(draws, led_by(self._memberships(draws, answer), answer))
+        return typical, self._sampler.draw(opening[1:], random)
 
     def _memberships(self, draws: np.ndarray, answer: np.ndarray) -> np.ndarray:
         """(K, S): the draws as independent labels. Those of few draws are left as counted."""

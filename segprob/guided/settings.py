@@ -25,3 +25,7 @@ class GuidedSettings(ModelSettings):
     @property
     def hints(self) -> tuple[str, ...]:
         return ("scribbles", "prior")
+
+    @property
+    def most_hinted_pixels(self) -> int:
+        return self.max_pixels or 1_300_000

@@ -28,6 +28,7 @@ SHARED = (
     "site_wander",
     "site_lines",
     "site_values",
+    "pixel_moves",
 )
 # Written for other programs, and by format 1 the last three too; reading computes them afresh.
 DERIVED = ("format_version", "size", "labels", "regions", "probs", "entropy")
@@ -53,6 +54,7 @@ class Compact:
     site_wander: (h, w), how far borders move between samples, as a deviation in pixels.
     site_lines: (h, w) uint8 thin boundaries, where the model has better ones than its draws give.
     site_values: (h', w', C), the image's stored values within the box, or an even sample of them.
+    pixel_moves: uint8 for each pixel of the box; near borders, the cell whose values it takes.
     """
 
     size: tuple[int, int]
@@ -68,6 +70,7 @@ class Compact:
     site_wander: np.ndarray | None = None
     site_lines: np.ndarray | None = None
     site_values: np.ndarray | None = None
+    pixel_moves: np.ndarray | None = None
 
     @classmethod
     def read(cls, path: str | Path) -> Self:

@@ -50,11 +50,15 @@ def pick(maps: np.ndarray, size: Size) -> np.ndarray:
     return maps.take(rows, axis=-2).take(columns, axis=-1)
 
 
+def block_starts(cells: int, pixels: int) -> np.ndarray:
+    """The first of the ``pixels`` along an axis that lies in each of fewer ``cells``."""
+    return np.searchsorted(nearest_indices(cells, pixels), np.arange(cells))
+
+
 def block_max(values: np.ndarray, size: Size) -> np.ndarray:
     """Shrink an (H, W) map to the greatest value in each cell, so that no thin stroke is lost."""
     for axis, cells in enumerate(size):
-        starts = np.searchsorted(nearest_indices(cells, values.shape[axis]), np.arange(cells))
-        values = np.maximum.reduceat(values, starts, axis)
+        values = np.maximum.reduceat(values, block_starts(cells, values.shape[axis]), axis)
     return values
 
 
