@@ -128,7 +128,7 @@ def _finish(model: Model, result: Segmentation, job: Job) -> Segmentation:
             valid=job.valid,
             preview=job.preview,
             site_values=job.picture.stored,
-            pixel_moves=moves,
+            pixel_moves=moves if part is result or part.sites is not None else None,
         )
 
     report: dict[str, Any] = {

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from segprob.core.moves import MASKED, REACH, SCRIBBLED, near_borders
+from segprob.core.moves import MASKED, SCRIBBLED
 from segprob.core.picture import Picture
 from segprob.io.hints import UNMARKED
 from segprob.numerics.pca import principal_components, trimmed_sample
-from segprob.numerics.resample import block_starts
 
 CHANNELS = 3
 # A picture that was reduced by less than this along each side is only interpolated.
@@ -50,8 +49,4 @@ class Guide:
         """(H, W) codes of ``Moves``, which put the borders of (h, w) labels on the image's."""
         from segprob.core.snapping import snap  # It needs numba, which small images do without.
 
-        if not (band := near_borders(labels, REACH)).any():
-            return None
-        starts = map(block_starts, labels.shape, self.status.shape)
-        rows, columns = (np.r_[x, end] for x, end in zip(starts, self.status.shape, strict=True))
-        return snap(self, labels, near_borders(labels, 1), band, rows, columns)
+        return snap(self.pixels, self.status, labels) if np.ptp(labels) else None

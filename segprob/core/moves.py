@@ -1,7 +1,7 @@
-"""Pixels that take their values from a nearby cell of the working grid, not by interpolation.
+"""Enlarging the working grid, when pixels near borders take the values of a neighbouring cell.
 
-A pixel's code is 0, or else 1 + the place of that cell in the square around the pixel's own,
-counted row by row.
+A pixel's code is 0 for its own cell, or else 1 + the place of the other in the square around its
+own, counted row by row.
 """
 
 from dataclasses import dataclass
@@ -9,25 +9,17 @@ from functools import cached_property
 
 import numpy as np
 
-from segprob.numerics.resample import Size, block_max, nearest_indices
+from segprob.numerics.resample import Size, nearest_indices, pick
 
-REACH = 2
+REACH = 4
 SIDE = 2 * REACH + 1
-ROWS_AT_ONCE = 256
 # Only a free pixel may be given to another label.
 FREE, MASKED, SCRIBBLED = 0, 1, 2
 
 
-def offsets(codes: np.ndarray) -> np.ndarray:
-    """(2, n) rows and columns from each pixel's own cell, for (n,) codes."""
-    return np.where(codes > 0, np.stack(np.divmod(codes.astype(np.int32) - 1, SIDE)) - REACH, 0)
-
-
-def near_borders(labels: np.ndarray, reach: int) -> np.ndarray:
-    """Whether each cell of (h, w) labels has another label within ``reach`` cells."""
-    from scipy.ndimage import maximum_filter, minimum_filter
-
-    return maximum_filter(labels, 2 * reach + 1) != minimum_filter(labels, 2 * reach + 1)
+def codes_of(steps: np.ndarray) -> np.ndarray:
+    """(n,) from (n, 2) rows and columns of cells."""
+    return 1 + (steps + REACH) @ [SIDE, 1]
 
 
 @dataclass(frozen=True)
@@ -37,26 +29,22 @@ class Moves:
     codes: np.ndarray
     grid: Size
 
-    @cached_property
-    def _sources(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each band of rows, the flat indices of the moved pixels and of their cells."""
+    def cells(self, pixels: np.ndarray) -> np.ndarray:
+        """The (2, n) rows and columns of the cells whose values (2, n) pixels take."""
         rows, columns = map(nearest_indices, self.grid, self.codes.shape)
-        down, across = offsets(np.arange(SIDE**2 + 1))
-        step, bands = down * self.grid[1] + across, []
-        for top in range(0, len(rows), ROWS_AT_ONCE):
-            codes = self.codes[top : top + ROWS_AT_ONCE]
-            row, column = codes.nonzero()
-            cells = rows[top + row] * self.grid[1] + columns[column] + step[codes[row, column]]
-            bands.append((((top + row) * len(columns) + column).astype("i4"), cells.astype("i4")))
-        return bands
+        codes = self.codes[tuple(pixels)].astype(np.int16)
+        steps = (np.stack(np.divmod(codes - 1, SIDE)) - REACH) * (codes > 0)
+        return np.stack([rows[pixels[0]], columns[pixels[1]]]) + steps
 
-    def applied(self, values: np.ndarray, enlarged: np.ndarray) -> np.ndarray:
-        """``enlarged``, an (H, W) map of the grid's ``values``, with the moved pixels rewritten."""
-        for pixels, cells in self._sources:
-            enlarged.put(pixels, values.take(cells))
+    @cached_property
+    def moved(self) -> tuple[np.ndarray, np.ndarray]:
+        """The flat indices of the moved pixels, and of their cells."""
+        pixels = np.flatnonzero(self.codes)
+        cells = self.cells(np.array(np.unravel_index(pixels, self.codes.shape), np.int32))
+        return pixels, np.ravel_multi_index(tuple(cells), self.grid)
+
+    def enlarged(self, values: np.ndarray) -> np.ndarray:
+        """(H, W) from the grid's (h, w)."""
+        enlarged, (pixels, cells) = pick(values, self.codes.shape), self.moved
+        enlarged.put(pixels, values.take(cells))
         return enlarged
-
-    def settle(self, labels: np.ndarray) -> bool:
-        """Whether no pixel is left that would be interpolated between two of these labels."""
-        unmoved = block_max(self.codes == 0, self.grid)
-        return not unmoved[near_borders(labels, 1)].any()

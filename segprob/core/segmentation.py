@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -14,7 +14,7 @@ import torch
 
 from segprob.core import measurements
 from segprob.core.distribution import Distribution
-from segprob.core.moves import Moves, offsets
+from segprob.core.moves import Moves
 from segprob.core.uncertainty import uncertainty_of
 from segprob.core.wander import Wander
 from segprob.errors import MAX_PROBABILITIES, InputError
@@ -64,7 +64,7 @@ class Segmentation(results.Compact):
     @cached_property
     def labels(self) -> np.ndarray:
         """(H, W): the most probable segment, and −1 where masked."""
-        if self._grid == self._box or (self._moves and self._moves.settle(self.grid_labels)):
+        if not self._interpolates:
             return self._placed(self._nearest(self.grid_labels), MASKED)
         labels, best = np.zeros(self.size, np.int32), np.zeros(self.size, np.float32)
         for label, plane in enumerate(self.planes()):
@@ -97,10 +97,11 @@ class Segmentation(results.Compact):
     @cached_property
     def entropy(self) -> np.ndarray:
         """(H, W): the entropy of ``probs``, in nats."""
-        total = torch.zeros(self.size, dtype=torch.float32, device="cpu")
-        for plane in map(torch.from_numpy, self.planes()):
-            total.addcmul_(plane, plane.clamp(1e-30, 1).log_(), value=-1)
-        return total.numpy()
+        if self._interpolates:
+            return _entropy(self.planes(), self.size)
+        own = _entropy(self._normalised, self.site_probs.shape[1:])
+        on_grid = own if self.sites is None else own[self.sites]
+        return self._placed(self._enlarged(on_grid), np.log(self.n_segments))
 
     @property
     def posterior(self) -> np.ndarray:
@@ -147,16 +148,20 @@ class Segmentation(results.Compact):
     def _moves(self) -> Moves | None:
         return None if self.pixel_moves is None else Moves(self.pixel_moves, self._grid)
 
+    @property
+    def _interpolates(self) -> bool:
+        return self.pixel_moves is None and self._grid != self._box
+
     def _enlarged(self, values: np.ndarray) -> np.ndarray:
-        """(h, w) values at the size of the mask's bounding box, interpolated."""
-        enlarged = resize(torch.from_numpy(values)[None], self._box)[0].numpy()
-        is_moved = self._moves is not None and values.shape == self._grid
-        return self._moves.applied(values, enlarged) if self._moves and is_moved else enlarged
+        """Values at the size of the mask's bounding box."""
+        if self._moves is not None and values.shape == self._grid:
+            return self._moves.enlarged(values)
+        return resize(torch.from_numpy(values)[None], self._box)[0].numpy()
 
     def _nearest(self, labels: np.ndarray) -> np.ndarray:
         """(h, w) labels at the size of the mask's bounding box."""
-        enlarged = pick(labels.astype(np.int32, copy=False), self._box)
-        return self._moves.applied(labels, enlarged) if self._moves else enlarged
+        labels = labels.astype(np.int32, copy=False)
+        return pick(labels, self._box) if self._moves is None else self._moves.enlarged(labels)
 
     def _placed(self, inside: np.ndarray, blank: float) -> np.ndarray:
         """A map of the mask's bounding box at the input's size, with ``blank`` where masked."""
@@ -285,9 +290,10 @@ class Segmentation(results.Compact):
         """(2, n) rows and columns of the working grid, for (n, 2) of the input."""
         corner, last = [span.start for span in self._window], np.subtract(self._box, 1)
         inside = (points - corner).clip(0, last).T
+        if self._moves is not None:
+            return self._moves.cells(inside)
         axes = zip(inside, self._grid, self._box, strict=True)
-        cells = np.stack([nearest_indices(cells, pixels)[along] for along, cells, pixels in axes])
-        return cells + (0 if self.pixel_moves is None else offsets(self.pixel_moves[tuple(inside)]))
+        return np.stack([nearest_indices(cells, pixels)[along] for along, cells, pixels in axes])
 
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write ``.npz``, which ``load`` reads; ``.mat``; labels as ``.tif``; or a whole folder."""
@@ -389,6 +395,13 @@ class Segmentation(results.Compact):
             f"Segmentation({self.size[0]}×{self.size[1]}, {self.n_segments} segments, "
             f"{len(self.alternatives)} alternatives)"
         )
+
+
+def _entropy(planes: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
+    total = torch.zeros(shape, dtype=torch.float32, device="cpu")
+    for plane in map(torch.from_numpy, planes):
+        total.addcmul_(plane, plane.clamp(1e-30, 1).log_(), value=-1)
+    return total.numpy()
 
 
 def _chance_apart(probs: np.ndarray) -> np.ndarray:

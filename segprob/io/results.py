@@ -54,7 +54,7 @@ class Compact:
     site_wander: (h, w), how far borders move between samples, as a deviation in pixels.
     site_lines: (h, w) uint8 thin boundaries, where the model has better ones than its draws give.
     site_values: (h', w', C), the image's stored values within the box, or an even sample of them.
-    pixel_moves: uint8 for each pixel of the box; near borders, the cell whose values it takes.
+    pixel_moves: uint8 for each pixel of the box, a code for the cell whose values it takes.
     """
 
     size: tuple[int, int]
@@ -98,6 +98,8 @@ class Compact:
     @classmethod
     def _assemble(cls, arrays: dict, size: tuple[int, int], parent: Self | None) -> Self:
         shared = {name: arrays.pop(name, getattr(parent, name, None)) for name in SHARED}
+        if parent is not None and shared["sites"] is None:
+            shared["pixel_moves"] = None  # A mixture's other fits have borders of their own.
         report = json.loads(arrays.pop("report").item())
         return cls(size, arrays.pop("site_probs"), parameters=arrays, report=report, **shared)
 

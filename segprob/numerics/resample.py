@@ -47,6 +47,8 @@ def pick(maps: np.ndarray, size: Size) -> np.ndarray:
     if maps.shape[-2:] == size:
         return maps
     rows, columns = map(nearest_indices, maps.shape[-2:], size)
+    if size[0] > maps.shape[-2]:  # Whole rows are quick to copy, so they are repeated last.
+        return maps.take(columns, axis=-1).take(rows, axis=-2)
     return maps.take(rows, axis=-2).take(columns, axis=-1)
 
 
