@@ -29,6 +29,7 @@ SMOOTHING = 0.2
 BLUR, SHARP_SHARE = np.array([1, 4, 6, 4, 1], np.float32) / 16, 0.25
 # The labels' map gains this much for each cell that the rival lies further off than two.
 FAR_COST = 0.3
+MOST_LOST_SHARE = 0.9
 CELLS_AT_ONCE = 50_000
 
 
@@ -74,7 +75,20 @@ def snap(pixels: np.ndarray, status: np.ndarray, labels: np.ndarray) -> np.ndarr
         run = slice(start, start + CELLS_AT_ONCE)
         _vote(pixels, status, cells, _contests(cells, places[run], steps[run]), smoothing, codes)
     codes.put(_islands(Moves(codes, labels.shape), labels), 0)
+    codes.put(_erasers(Moves(codes, labels.shape), cells), 0)
     return codes
+
+
+def _erasers(moves: Moves, cells: Cells) -> np.ndarray:
+    """The flat indices of the moved pixels whose segments would be all but lost."""
+    (pixels, _), labels = moves.moved, cells.labels
+    area = np.bincount(
+        labels.ravel(), np.outer(np.diff(cells.rows), np.diff(cells.columns)).ravel()
+    )
+    rows, columns = np.divmod(pixels, moves.codes.shape[1])
+    cell_rows, cell_columns = map(nearest_indices, labels.shape, moves.codes.shape)
+    own = labels[cell_rows[rows], cell_columns[columns]]
+    return pixels[(np.bincount(own, minlength=len(area)) > MOST_LOST_SHARE * area)[own]]
 
 
 def _islands(moves: Moves, labels: np.ndarray) -> np.ndarray:

@@ -13,10 +13,12 @@ from tqdm import tqdm
 from segprob.baselines.model import Reference
 from segprob.core.segmentation import Segmentation
 from segprob.errors import InputError
+from segprob.evaluation.classes import score_classes
 from segprob.evaluation.posterior import score_posterior
 from segprob.evaluation.predictions import Prediction, read_prediction
 from segprob.evaluation.scores import Truth, leave_one_out
 from segprob.experiments.board import Board
+from segprob.experiments.inputs import HintFinder
 from segprob.experiments.keys import digest, model_digest
 from segprob.experiments.options import BenchmarkOptions, Data
 from segprob.experiments.publish import picture_label, publish
@@ -24,6 +26,8 @@ from segprob.experiments.records import Record
 from segprob.experiments.run import Run
 from segprob.experiments.stream import attempt_each, stream, usable_cores
 from segprob.io.datasets import Sample, find_root, list_samples
+from segprob.io.folders import Found
+from segprob.io.hints import read_scribbles
 from segprob.io.naming import naming
 from segprob.io.settings import ImageReading, PredictionReading, Reading, Scoring
 from segprob.pipeline import Job, read_job, run_batch
@@ -41,7 +45,8 @@ def samples_of(data: Data) -> list[Sample]:
 
 def benchmark(model: Any, options: BenchmarkOptions, run: Run) -> dict[str, Any]:
     """Score this shard's images that have no record yet, then summarise all that do."""
-    samples, scorer = samples_of(options.data), _Scorer(model, options, run)
+    samples = samples_of(options.data)
+    scorer = _Scorer(model, options, run, _hint_finder(model, options, samples))
     run.cumulative = options.shards > 1
     paths = dict(attempt_each(scorer.record_path, samples, 0))
     pending = []
@@ -65,6 +70,22 @@ def benchmark(model: Any, options: BenchmarkOptions, run: Run) -> dict[str, Any]
         return publish(run, records, [s.id for s in samples if s.id not in records], scorer.key)
 
 
+def _hint_finder(model: Any, options: BenchmarkOptions, samples: list[Sample]) -> HintFinder:
+    """For the folder ``scribbles`` beside ``images``, which may have the same splits."""
+    folder = find_root(Path(str(options.data.root))) / "scribbles"
+    if not (options.scribbles and folder.is_dir()) or isinstance(model, Reference):
+        return HintFinder({}, [])
+    if "scribbles" not in model.hints:
+        raise InputError(f"this model cannot use {folder}; pass scribbles=false, or model=guided")
+    of_split = folder / (options.data.split or "")
+    images = [_as_found(sample) for sample in samples]
+    return HintFinder({"scribbles": of_split if of_split.is_dir() else folder}, images)
+
+
+def _as_found(sample: Sample) -> Found:
+    return Found(sample.image, sample.image.stem, sample.image.suffix.lower())
+
+
 @dataclass(frozen=True)
 class _Scorer:
     """Makes and finds one model's records."""
@@ -72,6 +93,7 @@ class _Scorer:
     model: Any
     options: BenchmarkOptions
     run: Run
+    finder: HintFinder
 
     @cached_property
     def key(self) -> str:
@@ -85,7 +107,7 @@ class _Scorer:
             raise InputError(
                 f"{sample.image}: no ground truth of this name; add it or remove the image"
             )
-        files = [sample.image, *sample.truths]
+        files = [sample.image, *sample.truths, *self._hints(sample).values()]
         if isinstance(self.model, Reference) and self.model.source == "gpb":
             with naming(ucm := self._ucm_path(sample)):
                 files.append(ucm.resolve(strict=True))
@@ -116,12 +138,24 @@ class _Scorer:
                     board.log_result(sample.id, self._with_history(sample, results.pop(sample)))
                 yield sample, outcome
 
+    def _hints(self, sample: Sample) -> dict[str, Path]:
+        return self.finder.hints_for(_as_found(sample))
+
+    @cached_property
+    def _reading(self) -> Reading:
+        return Reading(**values_of(self.options, ImageReading))
+
     def _read(self, sample: Sample) -> Job:
-        return read_job(self.model, sample.image, Reading(**values_of(self.options, ImageReading)))
+        return read_job(self.model, sample.image, self._reading, **self._hints(sample))
 
     def _score(self, sample: Sample, result: Segmentation) -> Record:
         truth = Truth(sample.annotations(result.size), self.options.data)
         extras = score_posterior(result, truth, self.options.samples, self.options.seed)
+        if path := self._hints(sample).get("scribbles"):
+            scribbles = read_scribbles(path, result.size, result.valid, self._reading)
+            extras |= score_classes(result.labels, truth, scribbles)
+        elif getattr(self.model, "n_segments", None):
+            extras |= score_classes(result.labels, truth, None)
         return Record.of(Prediction.of(result), truth, report=dict(result.report), extras=extras)
 
     def _with_history(self, sample: Sample, result: Segmentation) -> Segmentation:

@@ -66,6 +66,8 @@ def _compare(jobs: Mapping[str, Path]) -> tuple[str, dict[str, str]]:
     sections = _sections(MEASURES, by_protocol, records)
     if posteriors := list(_posteriors(counts, images)):
         sections += _sections(HEADLINE, {"posterior": posteriors}, records)
+    if classes := list(_class_scores(counts, images)):
+        sections += _sections(["iou"], {"classes": classes}, records)
     caption = f"{len(common)} images; 95% bootstrap intervals over images"
     markdown = "\n".join([caption + "\n", *(to_markdown(*section) for section in sections)])
     files = dict(
@@ -104,6 +106,15 @@ def _posteriors(counts: Mapping[str, dict], images: list[str]) -> Iterator[_Esti
             drawn = (rows.repeat(times) for times in pooling.resamples(len(rows)))
             values, *draws = (list(headline(count, chosen).values()) for chosen in (rows, *drawn))
             yield _Estimate(job, np.array(values), np.transpose(draws))
+
+
+def _class_scores(counts: Mapping[str, dict], images: list[str]) -> Iterator[_Estimate]:
+    """Those of the jobs that have a mean IoU for every image."""
+    for job, count in counts.items():
+        iou = count["iou"][np.isin(count["images"], images)]
+        if not np.isnan(iou).any():
+            draws = pooling.resamples(len(iou)) @ iou / len(iou)
+            yield _Estimate(job, iou.mean(keepdims=True), draws[None])
 
 
 def _estimates(counts: Mapping[str, dict], images: list[str], protocol: str) -> Iterator[_Estimate]:

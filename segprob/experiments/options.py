@@ -79,6 +79,7 @@ class SegmentOptions(Reading, StreamOptions):
 @settings
 class BenchmarkOptions(ImageReading, StreamOptions, StoreOptions):
     samples: Whole = option(16, "Samples scored an image; 0 leaves out samples and boundaries")
+    scribbles: bool = option(True, "Give the model the strokes in data.root/scribbles, if any")
 
 
 @settings

@@ -8,6 +8,7 @@ import numpy as np
 
 from segprob.evaluation import pooling
 from segprob.evaluation.boundaries import Matches
+from segprob.evaluation.classes import mean_iou, summarise_classes
 from segprob.evaluation.posterior import HEADLINE, headline, stack_headline, summarise_posterior
 from segprob.evaluation.scores import FIELDS, MEASURES, Scores
 from segprob.experiments.records import Record
@@ -55,7 +56,8 @@ def summarise(records: Sequence[Record]) -> dict[str, Any]:
     }
     if np.isnan(curve.fop).all():
         summary["ap"]["fop"] = None
-    return _without_nan(summary | summarise_posterior([record.extras for record in records]))
+    extras = [record.extras for record in records]
+    return _without_nan(summary | summarise_posterior(extras) | summarise_classes(extras))
 
 
 def _without_nan(value: Any) -> Any:
@@ -75,12 +77,15 @@ def write_summary(
         scores = Scores.from_array(record.labels)
         for index, values in enumerate(zip(*(getattr(scores, n) for n in PER_IMAGE), strict=True)):
             is_answer = index == record.answer
-            posterior = headline(stack_headline([record.extras if is_answer else {}])).values()
-            rows.append([name, record.scales[index], int(is_answer), *values, *posterior])
-    write_text(out / "scores.csv", to_csv(["image", "scale", "auto", *PER_IMAGE, *HEADLINE], rows))
+            extras = record.extras if is_answer else {}
+            beyond = *headline(stack_headline([extras])).values(), mean_iou(extras)
+            rows.append([name, record.scales[index], int(is_answer), *values, *beyond])
+    header = ["image", "scale", "auto", *PER_IMAGE, *HEADLINE, "iou"]
+    write_text(out / "scores.csv", to_csv(header, rows))
     tables = tables_of(list(records.values()))
     counts: dict[str, Any] = {"auto": tables["auto"], "scales": tables["ods"]}
     counts |= stack_headline([record.extras for record in records.values()])
+    counts["iou"] = [mean_iou(record.extras) for record in records.values()]
     with staged(out / "counts.npz") as draft:
         np.savez(draft, images=list(records), fields=FIELDS, **counts)
     summary = summarise(list(records.values())) | {"missing": list(missing)}

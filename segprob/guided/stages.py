@@ -36,10 +36,6 @@ class Stages:
     def guidance_name(self) -> str:
         return "guided_large" if self.large else "guided"
 
-    @property
-    def seating_name(self) -> str:
-        return "seating_large" if self.large else "seating"
-
     def cues(self, pictures: Sequence[Picture]) -> list[Cues]:
         return cues_of(pictures, self.network, self.weights, self.folders)
 
@@ -47,4 +43,5 @@ class Stages:
         return load_stage(LearnedGuidance, self.guidance_name, self.weights, CPU)
 
     def seating(self) -> Seating:
-        return load_stage(Seating, self.seating_name, self.weights, CPU)
+        """It reads only calibrated probabilities and areas, so both sizes share it."""
+        return load_stage(Seating, "seating", self.weights, CPU)

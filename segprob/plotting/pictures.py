@@ -27,21 +27,35 @@ def _palette() -> np.ndarray:
 PALETTE = _palette()
 
 
+def _coloured(levels: np.ndarray, colours: np.ndarray) -> Image.Image:
+    """(H, W) uint8 levels in their (256, 3) colours; Pillow does this faster than indexing."""
+    image = Image.fromarray(levels)
+    image.putpalette(colours.tobytes())
+    return image.convert("RGB")
+
+
+def _painted(labels: np.ndarray) -> Image.Image:
+    levels = np.r_[np.arange(labels.max() + 1) % 255, 255].astype(np.uint8)
+    return _coloured(levels.take(labels), PALETTE)
+
+
 def paint(labels: np.ndarray) -> np.ndarray:
-    return PALETTE.take(np.where(labels < 0, 255, labels % 255).astype(np.uint8), axis=0)
+    return np.array(_painted(labels))
 
 
 def overlay(labels: np.ndarray, preview: np.ndarray | None) -> np.ndarray:
     """A small copy of the image, enlarged and tinted by segment, with white borders."""
-    tint = Image.fromarray(paint(labels))
+    tint = _painted(labels)
     if preview is not None:
         photo = Image.fromarray(preview).resize(tint.size, Image.Resampling.BILINEAR)
         tint = Image.blend(photo, tint, 0.42)
-    picture, width = np.array(tint), max(1, max(labels.shape) // 700)
-    picture[:-width][labels[:-width] != labels[width:]] = 255
-    picture[:, :-width][labels[:, :-width] != labels[:, width:]] = 255
-    picture[labels < 0] = MASK_GREY
-    return picture
+    width = max(1, max(labels.shape) // 700)
+    borders = np.zeros(labels.shape, bool)
+    borders[:-width] = labels[:-width] != labels[width:]
+    borders[:, :-width] |= labels[:, :-width] != labels[:, width:]
+    tint.paste((255,) * 3, mask=Image.fromarray(borders))
+    tint.paste((MASK_GREY,) * 3, mask=Image.fromarray(labels < 0))
+    return np.array(tint)
 
 
 def in_colours_of(sample: np.ndarray, answer: np.ndarray) -> np.ndarray:
@@ -72,7 +86,8 @@ def heat(values: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
     from matplotlib import colormaps
 
     colours = colormaps[HEAT_COLOURS](np.arange(256), bytes=True)[:, :3]
-    picture = colours.take((255 * values).clip(0, 255).astype(np.uint8), axis=0)
+    levels = 255 * values
+    picture = _coloured(levels.clip(0, 255, out=levels).astype(np.uint8), colours)
     if hidden is not None:
-        picture[hidden] = MASK_GREY
-    return picture
+        picture.paste((MASK_GREY,) * 3, mask=Image.fromarray(hidden))
+    return np.array(picture)

@@ -68,7 +68,8 @@ class Recipe:
             self.stages[self.kind.stage] = self._boundary, key
         if affinity == "guided":
             self.stages[self.guided.guidance_name] = self._guidance, key
-            self.stages[self.guided.seating_name] = self._seating, key
+        if affinity == "guided" and not self.guided.large:
+            self.stages["seating"] = self._seating, key
         if isinstance(model, LayeredModel):
             settings = values_of(model) | {"weights": None, "backbone": None}
             self.stages[KINDS[affinity].file] = self._layered, digest(key, settings)
@@ -139,7 +140,7 @@ class Recipe:
         return learned.state_dict()
 
     def _seating(self) -> Weights:
-        cases, seating = self._cases, self._first(Seating, self.guided.seating_name)
+        cases, seating = self._cases, self._first(Seating, "seating")
         with full_precision():
             train_seating(seating, cases, self.guided.guidance(), self.course)
         return seating.state_dict()

@@ -9,6 +9,7 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
+from sklearn.metrics import jaccard_score
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import segprob
@@ -165,3 +166,25 @@ def test_reproduce_makes_every_table_and_figure(cli, make_dataset, tmp_path, mon
     assert all(title in report for title in ("Table 1", "layered on LabelMe", "Ablation"))
     assert len(list(tmp_path.glob("out/figures/*.png"))) == report.count("![") == 11
     assert read(tmp_path / "out/statistics.json")["figure1"]["low_uncertainty_error_of_p"] < 0.03
+
+
+def test_scribbles_beside_the_images_are_used_and_give_iou(cli, cells, tmp_path):
+    image, labels = cells((60, 80), 3, 0)
+    marks = np.zeros_like(labels)
+    for label, mark in enumerate((200, 40, 90)):
+        marks[::7][labels[::7] == label] = mark
+    truth = labels + 4
+    truth[1], truth[2] = 255, 4
+    for folder, values in (("images", image), ("groundTruth", truth), ("scribbles", marks)):
+        (tmp_path / "set" / folder).mkdir(parents=True)
+        Image.fromarray(values.astype(np.uint8)).save(tmp_path / "set" / folder / "a.png")
+    words = "benchmark", "data.root=set", "data.ignore=255", "samples=0", "log_images=0"
+    counted, found = truth != 255, labels + 4
+    expected = [jaccard_score(truth[counted] == c, found[counted] == c) for c in (4, 5, 6)]
+    for name, more in (("marked", []), ("matched", ["scribbles=false", "model.n_segments=3"])):
+        status, printed, _ = cli(*words, "model=gaussian_noprior", *more, f"out={name}")
+        iou = json.loads((tmp_path / name / "summary.json").read_text())["iou"]
+        assert status == 0 and "iou" in printed and list(iou["by_class"]) == ["4", "5", "6"]
+        assert list(iou["by_class"].values()) == pytest.approx(expected, abs=0.002)
+    status, _, errors = cli(*words, "model=layered")
+    assert status == 1 and "scribbles=false" in errors
