@@ -35,7 +35,7 @@ OBSERVER_MEAN, OBSERVER_DEVIATION, PLAUSIBLE_HEIGHT = 0.7, 1.5, 0.3
 # the borders that every draw, or none, has.
 CLASSIFIER_SHARE = 0.15
 # The answer's cut at a detail of 0.5, chosen with out-of-fold cues on BSDS train.
-DEFAULT_HEIGHT = 0.37
+DEFAULT_HEIGHT = 0.4
 # The score for opening a segment rises by this much for each unit that the cut's log-odds fall.
 TILT = 0.6
 # Given K, a border counts for less once its smaller side is under about this share of the image.
