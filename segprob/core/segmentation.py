@@ -14,6 +14,7 @@ import torch
 
 from segprob.core import measurements
 from segprob.core.distribution import Distribution
+from segprob.core.enlargement import Enlargement
 from segprob.core.moves import Moves
 from segprob.core.uncertainty import uncertainty_of
 from segprob.core.wander import Wander
@@ -22,11 +23,7 @@ from segprob.io import results
 from segprob.io.atomic import staged
 from segprob.io.folders import RESULT_FILE
 from segprob.numerics.resample import (
-    Size,
-    bounding_box,
-    nearest_indices,
     pick,
-    resize,
     working_size,
 )
 from segprob.numerics.ridges import crests, enlarge_lines
@@ -64,8 +61,8 @@ class Segmentation(results.Compact):
     @cached_property
     def labels(self) -> np.ndarray:
         """(H, W): the most probable segment, and −1 where masked."""
-        if not self._interpolates:
-            return self._placed(self._nearest(self.grid_labels), MASKED)
+        if not self._enlargement.interpolates:
+            return self._enlargement.labels(self.grid_labels, MASKED)
         labels, best = np.zeros(self.size, np.int32), np.zeros(self.size, np.float32)
         for label, plane in enumerate(self.planes()):
             np.putmask(labels, plane > best, label)
@@ -97,11 +94,11 @@ class Segmentation(results.Compact):
     @cached_property
     def entropy(self) -> np.ndarray:
         """(H, W): the entropy of ``probs``, in nats."""
-        if self._interpolates:
+        if self._enlargement.interpolates:
             return _entropy(self.planes(), self.size)
         own = _entropy(self._normalised, self.site_probs.shape[1:])
         on_grid = own if self.sites is None else own[self.sites]
-        return self._placed(self._enlarged(on_grid), np.log(self.n_segments))
+        return self._enlargement.values(on_grid, np.log(self.n_segments))
 
     @property
     def posterior(self) -> np.ndarray:
@@ -128,53 +125,13 @@ class Segmentation(results.Compact):
         """``probs`` one (H, W) map at a time, for images too large to hold them all."""
         for values in self._normalised:
             plane = values if self.sites is None else values[self.sites]
-            yield self._placed(self._enlarged(plane), 1 / self.n_segments)
+            yield self._enlargement.values(plane, 1 / self.n_segments)
 
     @cached_property
-    def _window(self) -> tuple[slice, slice]:
-        return bounding_box(self.valid, self.size)
-
-    @property
-    def _box(self) -> Size:
-        rows, columns = self._window
-        return rows.stop - rows.start, columns.stop - columns.start
-
-    @property
-    def _grid(self) -> Size:
-        height, width = (self.site_probs if self.sites is None else self.sites).shape[-2:]
-        return height, width
-
-    @cached_property
-    def _moves(self) -> Moves | None:
-        return None if self.pixel_moves is None else Moves(self.pixel_moves, self._grid)
-
-    @property
-    def _interpolates(self) -> bool:
-        return self.pixel_moves is None and self._grid != self._box
-
-    def _enlarged(self, values: np.ndarray) -> np.ndarray:
-        """Values at the size of the mask's bounding box."""
-        if self._moves is not None and values.shape == self._grid:
-            return self._moves.enlarged(values)
-        return resize(torch.from_numpy(values)[None], self._box)[0].numpy()
-
-    def _nearest(self, labels: np.ndarray) -> np.ndarray:
-        """(h, w) labels at the size of the mask's bounding box."""
-        labels = labels.astype(np.int32, copy=False)
-        return pick(labels, self._box) if self._moves is None else self._moves.enlarged(labels)
-
-    def _placed(self, inside: np.ndarray, blank: float) -> np.ndarray:
-        """A map of the mask's bounding box at the input's size, with ``blank`` where masked."""
-        if self.valid is None:
-            return inside
-        whole = np.full(self.size, blank, inside.dtype)
-        np.copyto(whole[self._window], inside, where=self.valid[self._window])
-        return whole
-
-    def _counted(self, size: Size) -> np.ndarray:
-        """The mask on a grid over its bounding box. A mask that the grid misses keeps all of it."""
-        kept = None if self.valid is None else pick(self.valid[self._window], size)
-        return kept if kept is not None and kept.any() else np.ones(size, bool)
+    def _enlargement(self) -> Enlargement:
+        grid = (self.site_probs if self.sites is None else self.sites).shape[-2:]
+        moves = None if self.pixel_moves is None else Moves(self.pixel_moves, grid)
+        return Enlargement(grid, self.size, self.valid, moves)
 
     @property
     def _normalised(self) -> np.ndarray:
@@ -184,15 +141,16 @@ class Segmentation(results.Compact):
     @cached_property
     def _distribution(self) -> Distribution:
         """On the working grid or, where each pixel is a site, on one that is quick to sample."""
+        grid, counted = self._enlargement.grid, self._enlargement.counted
         if self.sites is not None:
             deviation = self.site_wander
             wander = None if deviation is None else Wander(self.sites, deviation.astype(np.float32))
             drawn = self.site_draws, self.site_pairs, wander
-            return Distribution(self.sites, self._normalised, self._counted(self._grid), *drawn)
-        size = working_size(self._grid, MOST_INDEPENDENT_PIXELS)
+            return Distribution(self.sites, self._normalised, counted(grid), *drawn)
+        size = working_size(grid, MOST_INDEPENDENT_PIXELS)
         sites = np.arange(size[0] * size[1]).reshape(size)
         probs = pick(self._normalised, size).reshape(self.n_segments, -1)
-        return Distribution(sites, probs, self._counted(size))
+        return Distribution(sites, probs, counted(size))
 
     def sample(self, n: int = 1, seed: int = 0) -> np.ndarray:
         """(n, H, W) whole label maps from the model's distribution, with −1 where masked.
@@ -206,7 +164,7 @@ class Segmentation(results.Compact):
         random, samples = np.random.default_rng(seed), np.zeros((n, *self.size), np.int32)
         if self.sites is not None:
             for sample, labels in zip(samples, self._distribution.sample(n, random), strict=True):
-                sample[:] = self._placed(self._nearest(labels), MASKED)
+                sample[:] = self._enlargement.labels(labels, MASKED)
             return samples
         remaining = random.random(samples.shape, np.float32)
         for plane in islice(self.planes(), self.n_segments - 1):
@@ -228,7 +186,7 @@ class Segmentation(results.Compact):
             for plane in self.planes():
                 shared += plane[tuple(first.T)] * plane[tuple(second.T)]
         else:
-            shared = self._distribution.same(self._on_grid(first), self._on_grid(second))
+            shared = self._distribution.same(*map(self._enlargement.cells, (first, second)))
         shared = np.where((first == second).all(axis=1), 1, shared.clip(0, 1))
         if self.valid is not None:
             shared[~(self.valid[tuple(first.T)] & self.valid[tuple(second.T)])] = np.nan
@@ -238,7 +196,7 @@ class Segmentation(results.Compact):
     def uncertainty(self) -> np.ndarray:
         """(H, W) from 0 to ½: how often two samples disagree on which pixels go with this one."""
         with full_precision():
-            return self._placed(self._enlarged(uncertainty_of(self._distribution)), 0)
+            return self._enlargement.values(uncertainty_of(self._distribution), 0)
 
     @cached_property
     def boundaries(self) -> np.ndarray:
@@ -250,13 +208,17 @@ class Segmentation(results.Compact):
         else:
             apart = _chance_apart(self._normalised)
             lines = apart * crests(apart)
-        return self._placed(enlarge_lines(lines, self._box), 0)
+        return self._enlargement.placed(enlarge_lines(lines, self._enlargement.box), 0)
 
     def measure(self) -> dict[str, np.ndarray]:
         """Columns with one row a segment; docs/python.md lists them."""
         count, distribution = self.n_segments, self._distribution
         table = measurements.geometry(self.labels, count)
-        area, labels, counted = table.pop("area"), self.labels[self._window], distribution.valid
+        area, labels, counted = (
+            table.pop("area"),
+            self.labels[self._enlargement.window],
+            distribution.valid,
+        )
         on_grid = distribution.probs.argmax(axis=0)[distribution.sites][counted]
         samples = distribution.sample(INTERVAL_SAMPLES, np.random.default_rng(0))
         inside, of_people = (sample[counted] for sample in samples), self.site_wander is not None
@@ -285,15 +247,6 @@ class Segmentation(results.Compact):
                 "image; give rows, then columns, from 0"
             )
         return points.astype(np.int64)
-
-    def _on_grid(self, points: np.ndarray) -> np.ndarray:
-        """(2, n) rows and columns of the working grid, for (n, 2) of the input."""
-        corner, last = [span.start for span in self._window], np.subtract(self._box, 1)
-        inside = (points - corner).clip(0, last).T
-        if self._moves is not None:
-            return self._moves.cells(inside)
-        axes = zip(inside, self._grid, self._box, strict=True)
-        return np.stack([nearest_indices(cells, pixels)[along] for along, cells, pixels in axes])
 
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write ``.npz``, which ``load`` reads; ``.mat``; labels as ``.tif``; or a whole folder."""

@@ -75,9 +75,15 @@ def test_borders_wander_between_samples_of_one_partition(cells):
     assert 0.93 < np.median(scores) < 1 and len(set(scores)) == 9
 
 
+def blended_orientations(difference):
+    whites = np.random.default_rng(0).standard_normal((2, 256, 256))
+    fields = [Waves(30 + turn).noise(w) for turn, w in zip((0, difference), whites, strict=True)]
+    return blend(np.stack(fields), softened(np.indices((256, 256))[1] // 128, 10))
+
+
 def test_doubt_remains_when_the_answer_is_one_segment():
-    result = segprob.segment(data.gravel()[:200, :200], detail=0.3)
-    assert result.n_segments == 1 and not result.entropy.any() and result.uncertainty.max() > 0.01
+    result = segprob.segment(blended_orientations(20), detail=0.4)
+    assert result.n_segments == 1 and not result.entropy.any() and result.uncertainty.max() > 0.05
 
 
 def test_a_stage_that_a_folder_lacks_comes_from_the_shipped_weights(photo, tmp_path):
@@ -92,13 +98,9 @@ def test_a_stage_that_a_folder_lacks_comes_from_the_shipped_weights(photo, tmp_p
 
 
 def test_blended_orientations_part_as_they_differ():
-    random, probs = np.random.default_rng(0), softened(np.indices((256, 256))[1] // 128, 10)
-    whites, chances = random.standard_normal((2, 256, 256)), []
+    chances = []
     for difference in (0, 20, 45, 90):
-        fields = [
-            Waves(30 + turn).noise(w) for turn, w in zip((0, difference), whites, strict=True)
-        ]
-        result = segprob.segment(blend(np.stack(fields), probs))
+        result = segprob.segment(blended_orientations(difference))
         chances.append(
             result.same_segment([128, 80], [[row, 176] for row in range(40, 220, 20)]).mean()
         )
