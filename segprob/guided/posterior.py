@@ -136,7 +136,7 @@ class RegionPosterior:
             answer = self._grouped(natural, count)
         else:
             voted = memberships(draws, typical, self.regions.graph.area).argmax(axis=0)
-            answer = voted if len(np.unique(voted)) == typical.max() + 1 else typical
+            answer = voted if len(np.unique(voted)) == int(typical.max()) + 1 else typical
         return Drawn(draws, led_by(self._memberships(draws, answer), answer))
 
     @cached_property
