@@ -7,15 +7,18 @@ from itertools import count, product
 from pathlib import Path
 
 import numpy as np
+import skimage.data
 import torch
 from PIL import Image
+from skimage.measure import perimeter
 from sklearn.mixture import GaussianMixture
 
 import segprob
 from scripts.bench.timing import photographs, seconds, seven_features, shell, val_samples
 
 MIXTURES = ("student", "student_noprior", "gaussian", "gaussian_noprior")
-CHOOSING = ("student", "guided", "layered", "layered_dist", "layered_heur", "layered_guided")
+LAYERED = ("layered", "layered_dist", "layered_heur", "layered_guided")
+CHOOSING = ("student", "guided", "guided_large", *LAYERED)
 BASELINES = ("felzenszwalb", "ncut", "meanshift")
 SIZES = ((64, 64), (1024, 768), (6000, 4000))
 FOLDERS = count()
@@ -76,6 +79,24 @@ def members(folder: Path) -> list[list]:
         result = segprob.segment(image, model)
         times = [seconds(lambda u=use, r=result: u(replace(r)), 1) for use in uses.values()]
         rows.append([model, f"{image.width}×{image.height}", *times])
+    return rows
+
+
+def borders(folder: Path) -> list[list]:
+    """Mean error in pixels of a wavy outline between two tinted textures, at 20 megapixels."""
+    down, across = np.ogrid[-1825:1825, -2740:2740]
+    inside = np.hypot(down, across) < 1100 + 165 * np.sin(7 * np.arctan2(down, across))
+    grass, gravel = (
+        np.pad(texture, [(0, side - 512) for side in inside.shape], "symmetric")[..., None]
+        for texture in (skimage.data.grass(), skimage.data.gravel())
+    )
+    tinted = grass * np.float32([1, 0.8, 0.6]), gravel * np.float32([0.6, 0.8, 1])
+    image, length = np.where(inside[..., None], *tinted).astype(np.uint8), perimeter(inside)
+    rows: list[list] = [["model", "interpolated", "placed"]]
+    for model in ("guided", "student", "layered"):
+        result = segprob.segment(image, model, n_segments=2)
+        wrong = [(r.labels != inside).sum() for r in (replace(result, pixel_moves=None), result)]
+        rows.append([model, *(min(count, inside.size - count) / length for count in wrong)])
     return rows
 
 

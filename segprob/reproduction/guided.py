@@ -76,10 +76,11 @@ class Ablation(Model):
 def tables(bench: Workbench) -> None:
     summaries = {
         name: bench.benchmark(name, samples=SAMPLES_OF_GUIDED if name == "guided" else SAMPLES)
-        for name in ("guided", "layered_guided", "layered", "student")
+        for name in ("guided", "guided_large", "layered_guided", "layered", "student")
     }
     rows = [
-        ["guided", protocol, *summaries["guided"][protocol].values()]
+        [name, protocol, *summaries[name][protocol].values()]
+        for name in ("guided", "guided_large")
         for protocol in ("auto", "ods", "ois")
     ]
     rows.append(["layered_guided", "auto", *summaries["layered_guided"]["auto"].values()])
