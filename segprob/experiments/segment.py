@@ -4,7 +4,6 @@ import errno
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -31,8 +30,6 @@ from segprob.pipeline import HINTS, Job, read_job
 from segprob.schema import values_of
 
 RESERVED_NAMES = (ACCOUNT, ERRORS, "tensorboard", "multirun.yaml")
-# Compressing a large picture takes longer than making it. More threads would cost memory.
-WRITING_THREADS = 2
 
 
 @dataclass(frozen=True)
@@ -205,10 +202,8 @@ class _Segmenter:
         try:
             with staged(folder, folder=True) as draft:
                 draft.mkdir()
-                with ThreadPoolExecutor(WRITING_THREADS) as pool:
-                    writers = self._writers(result).items()
-                    for job in [pool.submit(write, draft / name) for name, write in writers]:
-                        job.result()
+                for name, write in self._writers(result).items():
+                    write(draft / name)
                 if is_old:
                     for name in BESIDE_RESULT | ON_REQUEST:
                         (folder / name).unlink(missing_ok=True)
