@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from segprob.numerics.groups import overlaps
+from segprob.numerics.groups import intersection_over_union, overlaps
 
 INTERVAL = 0.05, 0.95
 # People also draw a whole segment tighter or looser, which wandering borders do not. These wider
@@ -39,7 +39,7 @@ def matched_areas(labels: np.ndarray, other: np.ndarray, count: int) -> np.ndarr
     shared = np.zeros((count, int(other.max()) + 1))
     shared[: labels.max() + 1] = overlaps(labels, other)
     ours, theirs = shared.sum(axis=1), shared.sum(axis=0)
-    best = (shared / (ours[:, None] + theirs - shared).clip(1)).argmax(axis=1)
+    best = intersection_over_union(shared).argmax(axis=1)
     return np.where(ours > 0, theirs[best], 0)
 
 

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from segprob.errors import MAX_SEGMENTS
 from segprob.evaluation.scores import Truth
 from segprob.io.hints import UNMARKED
-from segprob.numerics.groups import overlaps
+from segprob.numerics.groups import intersection_over_union, overlaps
 
 
 def score_classes(
@@ -26,26 +26,20 @@ def score_classes(
     classes, numbers = np.unique(truth.humans[0][counted], return_inverse=True)
     if not 0 < len(classes) <= MAX_SEGMENTS:
         return {}
+    shared = overlaps(labels[counted], numbers)
     if scribbles is None:
-        table, iou = _iou(overlaps(labels[counted], numbers)), np.zeros(len(classes))
+        table, iou = intersection_over_union(shared), np.zeros(len(classes))
         segments, matched = linear_sum_assignment(table, maximize=True)
         iou[matched] = table[segments, matched]
         return {"classes": classes, "iou": iou}
     votes = overlaps(scribbles[counted] - UNMARKED, numbers)[1:]
-    shared, of_class = (
-        overlaps(labels[counted], numbers),
-        np.zeros((len(classes) + 1, len(classes))),
-    )
+    of_class = np.zeros((len(classes) + 1, len(classes)))
     # The last row gathers the segments that stand for no class.
     stands_for = np.full(max(len(shared), len(votes)), len(classes))
     stands_for[: len(votes)] = np.where(votes.any(axis=1), votes.argmax(axis=1), len(classes))
     np.add.at(of_class, stands_for[: len(shared)], shared)
     scored = np.unique(stands_for[stands_for < len(classes)])
-    return {"classes": classes[scored], "iou": _iou(of_class)[scored, scored]}
-
-
-def _iou(shared: np.ndarray) -> np.ndarray:
-    return shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared).clip(1)
+    return {"classes": classes[scored], "iou": intersection_over_union(of_class)[scored, scored]}
 
 
 def mean_iou(extras: Mapping[str, np.ndarray]) -> float:

@@ -48,6 +48,11 @@ def overlaps(first: np.ndarray, second: np.ndarray, weight: np.ndarray | None = 
     return np.bincount(codes, weight, shape[0] * shape[1]).reshape(shape)
 
 
+def intersection_over_union(shared: np.ndarray) -> np.ndarray:
+    """(K, L) from a table of pixel counts, as ``overlaps`` gives."""
+    return shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared).clip(1)
+
+
 def connect(count: int, pairs: np.ndarray) -> np.ndarray:
     """(count,) numbers of the groups that (n, 2) links join."""
     links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
