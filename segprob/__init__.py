@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from segprob.layered.model import LayeredModel
     from segprob.mixture.model import StudentMixture
     from segprob.mixture.sample import sample_image
+    from segprob.psychophysics.ranking import rank_models
+    from segprob.psychophysics.reconstruction import reconstruct
+    from segprob.psychophysics.simulation import simulate
+    from segprob.psychophysics.stimuli import make_stimulus
+    from segprob.psychophysics.trials import make_trials
     from segprob.schema import settings
 
 __version__ = "0.1.0"
@@ -26,11 +31,16 @@ _HOMES = {
     "StudentMixture": "mixture.model",
     "evaluate": "api",
     "load": "core.segmentation",
+    "make_stimulus": "psychophysics.stimuli",
+    "make_trials": "psychophysics.trials",
+    "rank_models": "psychophysics.ranking",
+    "reconstruct": "psychophysics.reconstruction",
     "sample_image": "mixture.sample",
     "score_pairs": "api",
     "segment": "api",
     "segment_many": "api",
     "settings": "schema",
+    "simulate": "psychophysics.simulation",
 }
 __all__ = [
     "GuidedModel",
@@ -41,11 +51,16 @@ __all__ = [
     "StudentMixture",
     "evaluate",
     "load",
+    "make_stimulus",
+    "make_trials",
+    "rank_models",
+    "reconstruct",
     "sample_image",
     "score_pairs",
     "segment",
     "segment_many",
     "settings",
+    "simulate",
 ]
 
 

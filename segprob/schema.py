@@ -16,7 +16,7 @@ def _not_boolean(value: Any) -> Any:
     return value
 
 
-def _as_counts(value: Any) -> Any:
+def as_list(value: Any) -> Any:
     value = value.tolist() if hasattr(value, "tolist") else value
     return value if isinstance(value, list | tuple | range | set) else [value]
 
@@ -32,7 +32,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 Place = Annotated[str | None, BeforeValidator(_as_text)]
 SegmentCounts = Annotated[
     tuple[Annotated[Count, Field(le=MAX_SEGMENTS)], ...],
-    BeforeValidator(_as_counts),
+    BeforeValidator(as_list),
     Field(min_length=1),
     AfterValidator(lambda counts: tuple(sorted(set(counts)))),
 ]

@@ -21,7 +21,7 @@ LEVELS = (
     "guided",
     "layered",
     "evaluation pipeline",
-    "api",
+    "api psychophysics",
     "experiments",
     "training",
     "reproduction",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from segprob.errors import InputError
 from segprob.experiments import options as settings
 from segprob.experiments.run import SCORES, TRAINING_LOG, Run
 
@@ -36,6 +37,51 @@ def pairs(paths: list[Path], model: None, options: settings.PairsOptions, run: R
 
     results, table = paths
     return score_pairs(results, table, options, run)
+
+
+def stimulus(paths: list[Path], model: None, options: settings.StimulusOptions, run: Run) -> str:
+    from segprob.psychophysics.stimuli import draw_stimulus
+
+    made = draw_stimulus(options)
+    return _saved({f"{options.name}.png": made, f"{options.name}.npz": made.truth}, options, run)
+
+
+def trials(paths: list[Path], model: None, options: settings.TrialsOptions, run: Run) -> str:
+    from segprob.psychophysics.trials import design_trials
+
+    made = design_trials(paths, options)
+    return f"{len(made)} trials. {_saved({'trials.csv': made, 'trials.json': made}, options, run)}"
+
+
+def simulate(paths: list[Path], model: None, options: settings.SimulateOptions, run: Run) -> str:
+    from segprob.psychophysics.simulation import answer_trials
+
+    result, table = paths
+    return _saved({"judgements.csv": answer_trials(result, table, options)}, options, run)
+
+
+def reconstruct(
+    paths: list[Path], model: None, options: settings.ReconstructOptions, run: Run
+) -> str:
+    from segprob.psychophysics.reconstruction import reconstruct_table
+
+    found = reconstruct_table(paths[0], options)
+    chosen = f"{found.n_segments} segments, smoothness {found.report['smoothness']:.2g}"
+    return f"{chosen}. {_saved({'map': found}, options, run)}"
+
+
+def _saved(made: dict[str, Any], options: settings.WritingOptions, run: Run) -> str:
+    """Save each thing under its name. Several commands may share a folder."""
+    targets = {run.out / name: thing for name, thing in made.items()}
+    for target in targets:
+        if target.exists() and not options.overwrite:
+            raise InputError(f"{target} exists; choose another out=, or pass overwrite=true")
+    with run.lock():
+        run.claim(*made)
+    for target, thing in targets.items():
+        thing.save(target, overwrite=True)
+    run.changed = True
+    return f"Wrote {' and '.join(map(str, targets))}"
 
 
 def train(paths: list[Path], model: Any, options: settings.TrainOptions, run: Run) -> str:
@@ -87,12 +133,30 @@ COMMANDS = {
     "score": Command(
         "Score any method's results", score, settings.ScoreOptions, "PREDICTIONS TRUTHS", SCORES
     ),
+    "stimulus": Command(
+        "Make a texture stimulus and its truth", stimulus, settings.StimulusOptions
+    ),
+    "trials": Command(
+        "Choose pairs of pixels to ask about", trials, settings.TrialsOptions, "PATH..."
+    ),
+    "simulate": Command(
+        "Answer trials as simulated observers",
+        simulate,
+        settings.SimulateOptions,
+        "RESULT TRIALS.csv",
+    ),
+    "reconstruct": Command(
+        "Turn judgements into a segmentation",
+        reconstruct,
+        settings.ReconstructOptions,
+        "JUDGEMENTS.csv",
+    ),
     "pairs": Command(
-        "Score results against same-or-different judgements",
+        "Rank results against same-or-different judgements",
         pairs,
         settings.PairsOptions,
         "RESULTS JUDGEMENTS.csv",
-        outputs=("pairs.json", "pairs.csv"),
+        outputs=("pairs.json", "pairs.csv", "ranking.csv", "psychometric.png", "reliability.png"),
     ),
     "train": Command(
         "Learn a model's weights",

@@ -47,7 +47,7 @@ def script() -> None:
 
 
 def _overview() -> str:
-    lines = [f"  {name:10} {command.purpose}" for name, command in COMMANDS.items()]
+    lines = [f"  {name:12} {command.purpose}" for name, command in COMMANDS.items()]
     ending = "\nsegprob COMMAND --help lists a command's settings. Add -m to sweep: seed=0,1"
     return "\n".join(["usage: segprob COMMAND [PATH...] [key=value...]\n", *lines, ending])
 
@@ -57,7 +57,11 @@ def _usage(name: str) -> str:
     rows = [(f"{s.key}={_as_typed(s.default)}", s.help) for s in settings_of(command.options)]
     if command.takes_model:
         advice = "Set its fields as model.n_segments=4; --cfg job lists them"
-        rows = [(f"model={DEFAULT_MODEL}", advice), ("", ", ".join(choices("model"))), *rows]
+        rows = [
+            (f"model={DEFAULT_MODEL}", advice),
+            ("", ", ".join(name for name in choices("model") if "/" not in name)),
+            *rows,
+        ]
     lines = [f"  {setting:22} {meaning}" for setting, meaning in rows]
     usage = " ".join(f"usage: segprob {name} {command.operands} [key=value...]".split())
     return "\n".join([usage, "", f"{command.purpose}.", "", *lines])
@@ -65,7 +69,7 @@ def _usage(name: str) -> str:
 
 def _as_typed(value: object) -> str:
     if isinstance(value, tuple):
-        return f"[{','.join(value)}]"
+        return f"[{','.join(map(str, value))}]"
     return (
         "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
     )

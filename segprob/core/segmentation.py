@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -10,17 +10,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from segprob.core import measurements
+from segprob.core.decision import Spreading, Timing
 from segprob.core.distribution import Distribution
 from segprob.core.enlargement import Enlargement
+from segprob.core.maps import MASKED, chance_apart, connected_regions, entropy_of, pixel_pairs
 from segprob.core.moves import Moves
 from segprob.core.uncertainty import uncertainty_of
 from segprob.core.wander import Wander
-from segprob.errors import MAX_PROBABILITIES, InputError
+from segprob.errors import MAX_PROBABILITIES, InputError, unknown
 from segprob.io import results
-from segprob.io.atomic import staged
+from segprob.io.atomic import write_new
 from segprob.io.folders import RESULT_FILE
 from segprob.numerics.resample import (
     pick,
@@ -30,11 +31,8 @@ from segprob.numerics.ridges import crests, enlarge_lines
 from segprob.plotting import figures, pictures
 from segprob.runtime import full_precision
 
-MASKED = -1
 # An area's interval comes from this many samples, of at most this many independent pixels.
 INTERVAL_SAMPLES, MOST_INDEPENDENT_PIXELS = 39, 50_000
-# Between independent pixels, a boundary parts those this far to either side of it.
-BOUNDARY_REACH = 2
 SHOWN_SAMPLES = 3
 MAT_LIMIT = 2**32
 Writer = Callable[[Path], None]
@@ -95,8 +93,8 @@ class Segmentation(results.Compact):
     def entropy(self) -> np.ndarray:
         """(H, W): the entropy of ``probs``, in nats."""
         if self._enlargement.interpolates:
-            return _entropy(self.planes(), self.size)
-        own = _entropy(self._normalised, self.site_probs.shape[1:])
+            return entropy_of(self.planes(), self.size)
+        own = entropy_of(self._normalised, self.site_probs.shape[1:])
         on_grid = own if self.sites is None else own[self.sites]
         return self._enlargement.values(on_grid, np.log(self.n_segments))
 
@@ -177,10 +175,7 @@ class Segmentation(results.Compact):
 
         a, b: (n, 2) rows and columns. A single pixel on either side is paired with all the other's.
         """
-        first, second = self._pixels(a), self._pixels(b)
-        if len(first) != len(second) and 1 not in (len(first), len(second)):
-            raise InputError(f"a has {len(first)} pixels and b {len(second)}; pass pairs")
-        first, second = np.broadcast_arrays(first, second)
+        first, second = pixel_pairs(a, b, self.size)
         if self.sites is None:
             shared = np.zeros(len(first))
             for plane in self.planes():
@@ -188,9 +183,26 @@ class Segmentation(results.Compact):
         else:
             shared = self._distribution.same(*map(self._enlargement.cells, (first, second)))
         shared = np.where((first == second).all(axis=1), 1, shared.clip(0, 1))
-        if self.valid is not None:
-            shared[~(self.valid[tuple(first.T)] & self.valid[tuple(second.T)])] = np.nan
-        return shared
+        return self._unless_masked(shared, first, second)
+
+    def _unless_masked(self, values: np.ndarray, *ends: np.ndarray) -> np.ndarray:
+        for pixels in () if self.valid is None else ends:
+            values[~np.asarray(self.valid)[tuple(pixels.T)]] = np.nan
+        return values
+
+    def decision_time(self, a: Any, b: Any, timing: Any = None) -> np.ndarray:
+        """(n,) mean times to judge whether two pixels share a segment, and NaN where masked.
+
+        timing: parameters that ``pairs`` fitted to your own times; the shipped ones give ms.
+        """
+        given = timing._asdict() if isinstance(timing, Timing) else dict(timing or {})
+        for name in given.keys() - set(Timing._fields):
+            raise unknown("parameter", name, Timing._fields)
+        return Timing(**given).time(self.spreading.course(*pixel_pairs(a, b, self.size)))
+
+    @cached_property
+    def spreading(self) -> Spreading:
+        return Spreading(self.size, replace(self).same_segment)
 
     @cached_property
     def uncertainty(self) -> np.ndarray:
@@ -206,7 +218,7 @@ class Segmentation(results.Compact):
         elif self.sites is not None:
             lines = self._distribution.lines()
         else:
-            apart = _chance_apart(self._normalised)
+            apart = chance_apart(self._normalised)
             lines = apart * crests(apart)
         return self._enlargement.placed(enlarge_lines(lines, self._enlargement.box), 0)
 
@@ -235,19 +247,6 @@ class Segmentation(results.Compact):
             table |= measurements.channel_means(sampled[kept], self.site_values[kept], count)
         return {"segment": np.arange(count)} | areas | table
 
-    def _pixels(self, points: Any) -> np.ndarray:
-        points = np.asarray(points.cpu() if isinstance(points, torch.Tensor) else points)
-        points = points.reshape(-1, 2) if points.size in (0, 2) else points
-        if points.ndim != 2 or points.shape[1] != 2 or (points != np.round(points)).any():
-            raise InputError(f"pixels are (n, 2) whole rows and columns; got {points.shape}")
-        outside = ((points < 0) | (points >= self.size)).any(axis=1)
-        if outside.any():
-            raise InputError(
-                f"pixel {points[outside][0].tolist()} is outside the {self.size[0]}×{self.size[1]} "
-                "image; give rows, then columns, from 0"
-            )
-        return points.astype(np.int64)
-
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write ``.npz``, which ``load`` reads; ``.mat``; labels as ``.tif``; or a whole folder."""
         is_folder = str(path).endswith(("/", "\\")) or Path(path).is_dir()
@@ -261,14 +260,7 @@ class Segmentation(results.Compact):
                 f"{path}: save writes {', '.join(self.file_writers())} or a folder, whose name "
                 "may end in /; for a picture, use plot()"
             )
-        for target in files:
-            if target.exists() and not overwrite:
-                raise FileExistsError(
-                    f"{target} exists; choose another name, or pass overwrite=True"
-                )
-        for target, write in files.items():
-            with staged(target) as draft:
-                write(draft)
+        write_new(files, overwrite)
         return path
 
     def file_writers(self) -> dict[str, Writer]:
@@ -348,30 +340,6 @@ class Segmentation(results.Compact):
             f"Segmentation({self.size[0]}×{self.size[1]}, {self.n_segments} segments, "
             f"{len(self.alternatives)} alternatives)"
         )
-
-
-def _entropy(planes: Iterable[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
-    total = torch.zeros(shape, dtype=torch.float32, device="cpu")
-    for plane in map(torch.from_numpy, planes):
-        total.addcmul_(plane, plane.clamp(1e-30, 1).log_(), value=-1)
-    return total.numpy()
-
-
-def _chance_apart(probs: np.ndarray) -> np.ndarray:
-    """(h, w): the greater chance, down or across, that independent pixels to either side differ."""
-    reach = BOUNDARY_REACH
-    padded = np.pad(probs, ((0, 0), (reach, reach), (reach, reach)), "edge")
-    before, middle, after = slice(None, -2 * reach), slice(reach, -reach), slice(2 * reach, None)
-    down = np.einsum("khw,khw->hw", padded[:, before, middle], padded[:, after, middle])
-    across = np.einsum("khw,khw->hw", padded[:, middle, before], padded[:, middle, after])
-    return (1 - np.minimum(down, across)).clip(0, 1)
-
-
-def connected_regions(labels: np.ndarray) -> np.ndarray:
-    """Number the 4-connected regions of (H, W) labels from 0; MASKED stays MASKED."""
-    from skimage.measure import label
-
-    return np.subtract(label(labels, background=MASKED, connectivity=1), 1, dtype=np.int32)
 
 
 def load(path: str | Path) -> Segmentation:

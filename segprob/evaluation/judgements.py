@@ -2,10 +2,10 @@
 
 import filecmp
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -86,18 +86,41 @@ class _Candidate:
         return bool(self.report.get("subfolders")) or (sibling.is_file() and not is_copy)
 
 
-def score_judgements(results: Any, judged: Judgements, reading: TableReading) -> PairScores:
+class Match(NamedTuple):
+    """One image's result and trials. rows: (n,). ends: (2, n, 2) pixels. probability: (n,)."""
+
+    result: Segmentation
+    rows: np.ndarray
+    ends: np.ndarray
+    probability: np.ndarray
+
+
+def matched_results(results: Any, judged: Judgements, reading: TableReading) -> Iterator[Match]:
     """results: a Segmentation, a mapping from names to them, a result's file, or a folder."""
     candidates = _candidates(results)
     with naming(judged.path):
         matched = _match([str(name) for name in np.unique(judged.images)], candidates)
-    probability = np.empty(len(judged.same))
     for name, candidate in matched.items():
         result = candidate.result
         result = result if isinstance(result, Segmentation) else load(result)
         rows = np.flatnonzero(judged.images == name)
         with naming(judged.path):
-            probability[rows] = _answers(result, judged, rows, reading)
+            ends = judged.pixels(rows, result.size, reading)
+            probability = result.same_segment(*ends)
+            if (masked := np.isnan(probability)).any():
+                line = judged.lines[rows][masked][0]
+                raise InputError(f"line {line}: a pixel is masked; drop the line")
+        yield Match(result, rows, ends, probability)
+
+
+def score_judgements(results: Any, judged: Judgements, reading: TableReading) -> PairScores:
+    probability = np.empty(len(judged.same))
+    for match in matched_results(results, judged, reading):
+        probability[match.rows] = match.probability
+    return scores_of(probability, judged)
+
+
+def scores_of(probability: np.ndarray, judged: Judgements) -> PairScores:
     same, safe = judged.same, probability.clip(1e-6, 1 - 1e-6)
     return PairScores(
         pairs=len(same),
@@ -161,26 +184,3 @@ def _closest(text: str, namesakes: Sequence[_Candidate], total: int) -> _Candida
             "score one folder of results at a time"
         )
     return best[0]
-
-
-def _answers(
-    result: Segmentation, judged: Judgements, rows: np.ndarray, reading: TableReading
-) -> np.ndarray:
-    ends, size = np.stack([judged.first[rows], judged.second[rows]]), np.array(result.size)
-    if reading.units == "fractions":
-        ends = np.where(ends == 1, size - 1, np.floor(ends * size))
-    elif reading.units == "centred":
-        ends = np.floor(size / 2 + ends * [-1, 1])
-    else:
-        ends = np.rint(ends) - reading.origin
-    outside = ((ends < 0) | (ends >= size)).any(axis=(0, 2))
-    if outside.any():
-        raise InputError(
-            f"line {judged.lines[rows][outside][0]}: a pixel is outside the image of "
-            f"{size[0]} rows and {size[1]} columns; set origin=1 if they count from 1, "
-            "or units=centred if from the middle"
-        )
-    probability = result.same_segment(*ends)
-    if (masked := np.isnan(probability)).any():
-        raise InputError(f"line {judged.lines[rows][masked][0]}: a pixel is masked; drop the line")
-    return probability

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from segprob.core.segmentation import Segmentation, connected_regions, load
+from segprob.core.maps import connected_regions
+from segprob.core.segmentation import Segmentation, load
 from segprob.errors import InputError
 from segprob.evaluation import hierarchies
 from segprob.evaluation.scores import Scores, Truth

@@ -5,6 +5,12 @@ from typing import Annotated, Literal
 from pydantic import Field, model_validator
 
 from segprob.io.settings import ImageReading, PredictionReading, Reading, Scoring, TableReading
+from segprob.psychophysics.settings import (
+    ObserverSettings,
+    ReconstructionSettings,
+    StimulusSettings,
+    TrialSettings,
+)
 from segprob.schema import Count, Place, Positive, Whole, option, settings
 
 BSDS500_URL = (
@@ -89,6 +95,33 @@ class ScoreOptions(PredictionReading, Options):
 
 @settings
 class PairsOptions(TableReading, Options):
+    pass
+
+
+@settings
+class WritingOptions(Options):
+    overwrite: bool = option(False, "Replace this command's earlier files in out")
+
+
+@settings
+class StimulusOptions(WritingOptions, StimulusSettings):
+    name: Annotated[str, Field(pattern=r"^\w[\w.-]*$")] = option(
+        "stimulus", "Writes NAME.png, and its truth as NAME.npz", literal=True
+    )
+
+
+@settings
+class TrialsOptions(WritingOptions, TrialSettings):
+    pass
+
+
+@settings
+class SimulateOptions(WritingOptions, ObserverSettings):
+    pass
+
+
+@settings
+class ReconstructOptions(WritingOptions, ReconstructionSettings):
     pass
 
 

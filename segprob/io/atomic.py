@@ -3,7 +3,7 @@
 import json
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,16 @@ def staged(target: Path, folder: bool = False) -> Iterator[Path]:
             shutil.rmtree(draft)
         else:
             draft.unlink(missing_ok=True)
+
+
+def write_new(files: Mapping[Path, Callable[[Path], Any]], overwrite: bool) -> None:
+    """Write each file with its writer, unless any of them is there already."""
+    for target in files:
+        if target.exists() and not overwrite:
+            raise FileExistsError(f"{target} exists; choose another name, or pass overwrite=True")
+    for target, write in files.items():
+        with staged(target) as draft:
+            write(draft)
 
 
 def write_text(target: Path, text: str) -> None:

@@ -27,6 +27,18 @@ ALIASES = {
 }
 ALIASES |= dict.fromkeys(("same", "response", "judgement", "judgment", "answer"), "same")
 ALIASES |= dict.fromkeys(("image", "stimulus", "file", "filename"), "image")
+ALIASES |= {
+    name + ending: "subject"
+    for name in ("subject", "subj", "participant", "observer")
+    for ending in ("", "id", "nr")
+}
+ALIASES |= {
+    start + name + unit: "time"
+    for start in ("", "mean", "median")
+    for name in ("rt", "reactiontime", "responsetime")
+    for unit in ("", "ms", "s", "sec")
+}
+OPTIONAL_ROLES, CARRIED_ROLES = ("image", "subject", "time"), ("subject", "time")
 ANSWERS = dict.fromkeys(("same", "yes", "y", "true", "s"), 1.0)
 ANSWERS |= dict.fromkeys(("different", "diff", "no", "n", "false", "d"), 0.0)
 # How PsychoPy, jsPsych, R, pandas and spreadsheets write that there is no value.
@@ -43,7 +55,8 @@ class Judgements:
     """The answered trials of a table.
 
     first, second: (n, 2) rows and columns, in the table's own units. same: (n,) in [0, 1].
-    images: (n,) names, or ''. lines: (n,) where each trial stands in the file.
+    images, subjects: (n,) names, or ''. times: (n,) reaction times, or NaN.
+    lines: (n,) where each trial stands in the file.
     others: the remaining columns, each with its name and its (n,) cells.
     path: the file. not_trials, missed: how many rows had no pair of pixels, and how many no answer.
     """
@@ -52,11 +65,31 @@ class Judgements:
     second: np.ndarray
     same: np.ndarray
     images: np.ndarray
+    subjects: np.ndarray
+    times: np.ndarray
     lines: np.ndarray
     others: list[tuple[str, list[str]]]
     not_trials: int
     missed: int
     path: Path
+
+    def pixels(self, rows: np.ndarray, size: tuple[int, int], reading: TableReading) -> np.ndarray:
+        """(2, n, 2) whole rows and columns from 0, for some trials on an image of ``size``."""
+        ends, sides = np.stack([self.first[rows], self.second[rows]]), np.array(size)
+        if reading.units == "fractions":
+            ends = np.where(ends == 1, sides - 1, np.floor(ends * sides))
+        elif reading.units == "centred":
+            ends = np.floor(sides / 2 + ends * [-1, 1])
+        else:
+            ends = np.rint(ends) - reading.origin
+        outside = ((ends < 0) | (ends >= sides)).any(axis=(0, 2))
+        if outside.any():
+            raise InputError(
+                f"line {self.lines[rows][outside][0]}: a pixel is outside the image of "
+                f"{size[0]} rows and {size[1]} columns; set origin=1 if they count from 1, "
+                "or units=centred if from the middle"
+            )
+        return ends.astype(int)
 
 
 @dataclass(frozen=True)
@@ -82,23 +115,56 @@ def read_judgements(path: Path, reading: TableReading) -> Judgements:
             raise InputError("holds no answered trials below its header; check columns.same=")
         points = _coordinates(trials, places, reading)
         same = np.array([_answer(row, places["same"], reading) for row in trials])
+        times = _times(trials, places.get("time"))
+    used = [place for role, place in places.items() if role not in CARRIED_ROLES]
     return Judgements(
         first=points[:, :2],
         second=points[:, 2:],
         same=same,
-        images=np.array(
-            [row.cells[places["image"]] if "image" in places else "" for row in trials]
-        ),
+        images=_names(trials, places.get("image")),
+        subjects=_names(trials, places.get("subject")),
+        times=times,
         lines=np.array([row.line for row in trials]),
         others=[
             (name, [row.cells[place] for row in trials])
             for place, name in enumerate(header)
-            if name and place not in places.values()
+            if name and place not in used
         ],
         not_trials=skipped["not_trials"],
         missed=skipped["missed"],
         path=path,
     )
+
+
+def read_trials(path: Path) -> dict[str, np.ndarray]:
+    """The image and the coordinates of a table of trials that have no answers yet."""
+    reading = TableReading(units="pixels")
+    with naming(path):
+        header, rows = _read_table(path, reading)
+        places = _find_columns(header, rows, reading.columns, optional=("same", *OPTIONAL_ROLES))
+        if not rows:
+            raise InputError("holds no trials below its header")
+        points = np.rint(_coordinates(rows, places, reading)).astype(int)
+    coordinates = dict(zip(COORDINATES, points.T, strict=True))
+    return {"image": _names(rows, places.get("image")), **coordinates}
+
+
+def _names(rows: list[_Row], place: int | None) -> np.ndarray:
+    return np.array(["" if place is None else row.cells[place] for row in rows])
+
+
+def _times(trials: list[_Row], place: int | None) -> np.ndarray:
+    """PsychoPy may write a time as a list of one. One of 0 or less was not measured."""
+    cells = [str(cell).strip("[]") for cell in _names(trials, place)]
+    if any("." in cell for cell in cells):  # Then a comma can only part thousands.
+        cells = [cell.replace(",", "") for cell in cells]
+    elif any(cell.isdigit() and len(cell) > 2 for cell in cells):
+        cells = [cell.replace(",", "") if THOUSANDS.fullmatch(cell) else cell for cell in cells]
+    for row, cell in zip(trials, cells, strict=True):
+        if not (_is_blank(cell) or NUMBER.fullmatch(cell)):
+            raise InputError(f"line {row.line}: the time is '{cell}'; give a plain number")
+    times = np.array([0 if _is_blank(cell) else float(cell.replace(",", ".")) for cell in cells])
+    return np.where(times > 0, times, np.nan)
 
 
 def _is_blank(cell: str) -> bool:
@@ -156,11 +222,19 @@ def _candidates(header: Sequence[str], role: str, columns: Columns) -> list[int]
     return places
 
 
-def _find_columns(header: list[str], rows: list[_Row], columns: Columns) -> dict[str, int]:
+def _find_columns(
+    header: list[str], rows: list[_Row], columns: Columns, optional: Sequence[str] = OPTIONAL_ROLES
+) -> dict[str, int]:
     """Each role's column. Of several, those that are blank or repeat another do not count."""
     places: dict[str, int] = {}
     for role, chosen in values_of(columns).items():
         candidates = _candidates(header, role, columns)
+        if role == "time" and chosen is None and "same" in places:
+            # PsychoPy names a keyboard's times as it names its keys.
+            timed = re.sub(r"\.keys$", ".rt", header[places["same"]])
+            candidates = (
+                [header.index(timed)] if timed.endswith(".rt") and timed in header else candidates
+            )
         trials = [row for row in rows if not _is_blank(row.cells[places.get("row1", 0)])]
         contents = {tuple(row.cells[n] for row in trials or rows): n for n in reversed(candidates)}
         filled = [n for cells, n in contents.items() if not all(map(_is_blank, cells))]
@@ -169,7 +243,7 @@ def _find_columns(header: list[str], rows: list[_Row], columns: Columns) -> dict
             raise InputError(f"columns {names} could each give '{role}'; set columns.{role}=")
         if candidates:
             places[role] = (filled or candidates)[0]
-        elif role != "image" or chosen is not None:
+        elif role not in optional or chosen is not None:
             raise InputError(f"no column gives '{role}'; set columns.{role}= to one of {header}")
     return places
 

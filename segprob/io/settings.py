@@ -58,6 +58,8 @@ class Columns:
     col2: Word = option(None, "The column of its column, or x", literal=True)
     same: Word = option(None, "The column of the answer", literal=True)
     image: Word = option(None, "The column of the image's name", literal=True)
+    subject: Word = option(None, "The column of who answered", literal=True)
+    time: Word = option(None, "The column of the reaction time, in any unit", literal=True)
 
 
 @settings

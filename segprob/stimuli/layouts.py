@@ -30,9 +30,9 @@ def curved_cells(size: tuple[int, int], count: int, random: np.random.Generator)
     return ((points - centres[:, :, None, None]) ** 2).sum(axis=1).argmin(axis=0)
 
 
-def softened(labels: np.ndarray, width: float) -> np.ndarray:
+def softened(labels: np.ndarray, width: float, count: int | None = None) -> np.ndarray:
     """(K, H, W) probabilities from (H, W) labels, whose borders are blurred by ``width`` pixels."""
-    certain = np.arange(labels.max() + 1)[:, None, None] == labels
+    certain = np.arange(count or labels.max() + 1)[:, None, None] == labels
     return ndimage.gaussian_filter(certain.astype(float), (0, width, width))
 
 

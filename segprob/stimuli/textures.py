@@ -60,6 +60,7 @@ class Elements:
     width: float = 2.0
     spread: float = 0.0
     jitter: float = 0.15
+    ink: float = 1.0
 
 
 def scatter(
@@ -89,14 +90,15 @@ def _draw(
     pen: ImageDraw.ImageDraw, kind: Elements, centre: np.ndarray, angle: float, zoom: int
 ) -> None:
     radius, width = zoom * kind.size / 2, max(1, round(zoom * kind.width))
+    ink = round(255 * kind.ink)
     if kind.shape == "dot":
-        pen.circle(centre.tolist(), radius / 2, 255)
+        pen.circle(centre.tolist(), radius / 2, ink)
     elif kind.shape == "ring":
-        pen.circle(centre.tolist(), radius * 0.8, outline=255, width=width)
+        pen.circle(centre.tolist(), radius * 0.8, outline=ink, width=width)
     cosine, sine = np.cos(np.radians(angle)), np.sin(np.radians(angle))
     for stroke in STROKES[kind.shape]:
         ends = np.reshape(stroke, (2, 2)) @ [[cosine, -sine], [sine, cosine]]
-        pen.line((centre + radius * ends).ravel().tolist(), 255, width)
+        pen.line((centre + radius * ends).ravel().tolist(), ink, width)
 
 
 def blend(fields: np.ndarray, probs: np.ndarray) -> np.ndarray:

@@ -1,0 +1,4 @@
+defaults:
+  - base
+  - ReconstructOptions
+  - _self_

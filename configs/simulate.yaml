@@ -1,0 +1,4 @@
+defaults:
+  - base
+  - SimulateOptions
+  - _self_

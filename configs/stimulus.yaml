@@ -1,0 +1,4 @@
+defaults:
+  - base
+  - StimulusOptions
+  - _self_

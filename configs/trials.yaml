@@ -1,0 +1,4 @@
+defaults:
+  - base
+  - TrialsOptions
+  - _self_

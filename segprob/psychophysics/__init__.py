@@ -1,0 +1,1 @@
+"""Same-or-different experiments: stimuli, trials, people's maps, and the models that fit them."""
