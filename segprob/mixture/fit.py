@@ -149,7 +149,7 @@ def _start(
         return MixtureState(initialize.earlier_components(items, heavy_tailed), mixing)
     memberships = priors
     for index, item in enumerate(() if priors else items):
-        sigma = model.sigma / stride if model.spatial_prior else None
+        sigma = model.sigma / stride if model.spatial_prior and model.local_start else None
         points = initialize.clustering_space(item, features[index].float(), weight[index, 0], sigma)
         counted = weight[index].flatten()
         memberships.append(

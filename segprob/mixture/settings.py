@@ -28,6 +28,7 @@ class MixtureSettings(ModelSettings):
     backbone: Place = None
     variance: Annotated[float, Field(gt=0, le=1)] = 0.999
     floor: Positive | None = None
+    local_start: bool = True
     warmup: Whole = 40
     max_iterations: Count = 100
     tolerance: NonNegative = 1e-3
