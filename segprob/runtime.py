@@ -1,13 +1,14 @@
 """Choosing a device, and computing on it without disturbing the caller's torch settings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from functools import cache
 from threading import Lock
 from typing import Any
 
 import torch
 
-from segprob.errors import InputError
+from segprob.errors import InputError, SetupError, one_line
 
 CPU = torch.device("cpu")
 
@@ -15,7 +16,7 @@ CPU = torch.device("cpu")
 def choose_device(device: str | torch.device | None) -> torch.device:
     """CUDA if there is one, unless ``device`` says otherwise."""
     if device is None:
-        return torch.device("cuda") if torch.cuda.is_available() else CPU
+        device = "cuda" if torch.cuda.is_available() else CPU
     try:
         chosen = torch.device(device)
     except (RuntimeError, TypeError):
@@ -24,7 +25,20 @@ def choose_device(device: str | torch.device | None) -> torch.device:
         raise InputError(f"unknown device '{device}'; choose cpu, cuda or cuda:N")
     if chosen.type == "cuda" and (chosen.index or 0) >= torch.cuda.device_count():
         raise InputError(f"device '{device}' is not available; use device=cpu")
-    return chosen
+    return chosen if chosen.type == "cpu" else _tried(chosen)
+
+
+@cache
+def _tried(device: torch.device) -> torch.device:
+    """A card may be too old or too new for the kernels that this torch was built with."""
+    try:
+        torch.ones(1, device=device).add_(1).item()
+    except RuntimeError as error:
+        raise SetupError(
+            f"torch {torch.__version__} cannot compute on {device} ({one_line(error)[:100]}); "
+            "install a build for this card from pytorch.org, or use device=cpu"
+        ) from error
+    return device
 
 
 @contextmanager
@@ -35,7 +49,8 @@ def full_precision() -> Iterator[None]:
     ten bits cannot hold.
     """
     with (
-        _plain_globals,
+        _exact_products,
+        _float32_default,
         nullcontext() if torch.get_default_device() == CPU else CPU,
         torch.no_grad(),
         torch.autocast("cpu", enabled=False),
@@ -44,31 +59,55 @@ def full_precision() -> Iterator[None]:
         yield
 
 
-class _PlainGlobals:
-    """These settings belong to the process: the first thread in saves them, the last restores."""
+class _Shared:
+    """A change to the process's settings: the first thread in makes it, and the last undoes it."""
 
-    def __init__(self) -> None:
-        backends: Any = torch.backends
-        self.switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul
-        self.lock, self.users = Lock(), 0
+    def __init__(self, change: Callable[[], AbstractContextManager]) -> None:
+        self.change, self.undo, self.lock, self.users = change, ExitStack(), Lock(), 0
 
     def __enter__(self) -> None:
         with self.lock:
             if not self.users:
-                self.saved = torch.get_default_dtype(), [s.fp32_precision for s in self.switches]
-                self._set(torch.float32, ["ieee"] * len(self.switches))
+                self.undo.enter_context(self.change())
             self.users += 1
 
     def __exit__(self, *_: object) -> None:
         with self.lock:
             self.users -= 1
             if not self.users:
-                self._set(*self.saved)
-
-    def _set(self, dtype: torch.dtype, precisions: list[str]) -> None:
-        torch.set_default_dtype(dtype)
-        for switch, precision in zip(self.switches, precisions, strict=True):
-            switch.fp32_precision = precision
+                self.undo.close()
 
 
-_plain_globals = _PlainGlobals()
+@contextmanager
+def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
+    saved = torch.get_default_dtype()
+    torch.set_default_dtype(dtype)
+    yield
+    torch.set_default_dtype(saved)
+
+
+@contextmanager
+def _ieee(*switches: Any) -> Iterator[None]:
+    """Switches read as their parent does unless they were set, so parents come first.
+
+    One that only followed its parent follows it again afterwards.
+    """
+    changed = []
+    for switch in switches:
+        if (before := switch.fp32_precision) != "ieee":
+            changed.append((switch, before))
+            switch.fp32_precision = "ieee"
+    yield
+    for switch, before in reversed(changed):
+        switch.fp32_precision = "none"
+        if switch.fp32_precision != before:
+            switch.fp32_precision = before
+
+
+_backends: Any = torch.backends
+_float32_default = _Shared(lambda: _default_dtype(torch.float32))
+_exact_products = _Shared(lambda: _ieee(_backends.cuda.matmul, _backends.mkldnn.matmul))
+# torch refuses to read cudnn.allow_tf32 within this, so it surrounds only segprob's own layers.
+exact_convolutions = _Shared(
+    lambda: _ieee(_backends.cudnn, _backends.cudnn.conv, _backends.mkldnn.conv)
+)

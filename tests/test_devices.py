@@ -1,8 +1,12 @@
 """The GPU path. Meta tensors hold no values, so on them any wait for the device is an error."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -12,12 +16,10 @@ from segprob.contours.network import DeepBoundaryNetwork
 from segprob.core.picture import Picture
 from segprob.features.color import Raw, Rgb
 from segprob.features.steerable import Steerable
-from segprob.layered import ep
 from segprob.layered.covariance import low_rank_loadings
-from segprob.layered.prior import LayerPrior
 from segprob.mixture.em import MixtureState, Problem, augmented, components_from, em_step
 from segprob.mixture.prior import Convolution, gaussian_kernel
-from segprob.runtime import full_precision
+from segprob.runtime import choose_device, full_precision
 
 META = torch.device("meta")
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
@@ -32,7 +34,7 @@ class OneDevice(TorchDispatchMode):
         return operation(*args, **(kwargs or {}))
 
 
-def mixture_steps(features, spatial, heavy_tailed, step=em_step):
+def mixture_steps(features, spatial, heavy_tailed):
     weight = torch.ones_like(features[:, :1])
     prior = (
         Convolution.over(weight, gaussian_kernel(2.0, features.shape[2:], features))
@@ -44,17 +46,13 @@ def mixture_steps(features, spatial, heavy_tailed, step=em_step):
     mixing = tuple(features.new_full((len(features), k, 1), 1 / k) for k in (2, 3))
     state = MixtureState(components_from(problem, members, heavy_tailed), mixing)
     for _ in range(3):
-        state = step(problem, state, True)
+        state = em_step(problem, state, True)
     return state
 
 
-def ep_sweeps(correlation):
-    prior = LayerPrior(low_rank_loadings(correlation, 8), 0.2, 0.7)
-    signs = (correlation[:3] - 0.5).sign()
-    factors, messages = ep.Factors.of(prior), ep.Messages.blank(signs)
-    for _ in range(10):
-        messages = (step := ep.sweep(factors, signs, messages, 0.6)).messages
-    return step.evidence.log_reference
+def projected(correlation):
+    loadings = low_rank_loadings(correlation, 8)
+    return loadings @ loadings.T
 
 
 @pytest.mark.parametrize("channels", [3, 20])
@@ -66,9 +64,9 @@ def test_em_stays_on_the_device_and_never_waits(channels, spatial, heavy_tailed)
     assert state.log_likelihood.device == META and state.log_likelihood.shape == (2, 2)
 
 
-def test_projection_and_ep_stay_on_the_device_and_never_wait():
+def test_the_projection_stays_on_the_device_and_never_waits():
     with OneDevice():
-        assert ep_sweeps(torch.empty(40, 40, device=META)).device == META
+        assert projected(torch.empty(40, 40, device=META)).device == META
 
 
 def test_features_and_the_network_stay_on_the_device():
@@ -80,12 +78,58 @@ def test_features_and_the_network_stay_on_the_device():
     assert {values.device for values in maps} == {META}
 
 
-def test_an_em_step_traces_as_one_graph():
-    features = torch.randn(1, 3, 12, 16, generator=torch.Generator().manual_seed(0))
-    traced = mixture_steps(
-        features, True, True, torch.compile(em_step, backend="eager", fullgraph=True)
+TF32_CHECK = """
+import torch
+from segprob.runtime import exact_convolutions, full_precision
+
+backends = torch.backends
+switches = backends.cuda.matmul, backends.cudnn.conv, backends.mkldnn.matmul, backends.mkldnn.conv
+with full_precision():
+    assert backends.cudnn.allow_tf32
+for inherited in ("none", "tf32"):
+    backends.fp32_precision = inherited
+    before = [switch.fp32_precision for switch in switches]
+    with full_precision(), exact_convolutions:
+        assert {switch.fp32_precision for switch in switches} == {"ieee"}
+    assert [switch.fp32_precision for switch in switches] == before
+    backends.fp32_precision = "ieee"
+    assert {switch.fp32_precision for switch in switches} == {"ieee"}
+"""
+
+
+def test_precision_flags_that_were_inherited_stay_so():
+    """In a process of its own, since torch cannot put the flags back to their first state."""
+    assert subprocess.run([sys.executable, "-c", TF32_CHECK]).returncode == 0
+
+
+def test_a_card_without_kernels_is_refused_in_one_line(monkeypatch):
+    def no_kernel(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available\nSearch the docs")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
+    monkeypatch.setattr(torch, "ones", no_kernel)
+    with pytest.raises(segprob.InputError, match=r"^torch .*no kernel image.*use device=cpu$"):
+        choose_device("cuda:7")
+
+
+def test_local_workers_see_the_commands_gpus(cli, photo, monkeypatch, tmp_path):
+    (tmp_path / "model").mkdir()
+    (tmp_path / "model/seeing.yaml").write_text("_target_: seeing.Seeing")
+    (tmp_path / "seeing.py").write_text(
+        "import os, segprob\n"
+        "@segprob.settings\n"
+        "class Seeing(segprob.Model):\n"
+        "    def __call__(self, picture, seed):\n"
+        "        seen = os.environ['CUDA_VISIBLE_DEVICES']\n"
+        "        return segprob.Segmentation.from_labels(picture.pixels[0] > 0.5, note=seen)\n"
     )
-    torch.testing.assert_close(traced.mixing, mixture_steps(features, True, True).mixing)
+    Image.fromarray(photo).save("photo.png")
+    for name, value in (("SEGPROB_CONFIGS", tmp_path), ("PYTHONPATH", tmp_path)):
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
+    words = "segment", "photo.png", "-m", "model=seeing", "device=cpu", "log_images=0", "out=out"
+    assert cli(*words, "hydra/launcher=submitit_local")[0] == 0
+    assert segprob.load("out/photo").report["note"] == "5,6"
 
 
 def test_a_batch_is_halved_when_memory_runs_out(photo, monkeypatch):
@@ -110,7 +154,7 @@ def tf32(request, monkeypatch):
 
 
 @cuda
-def test_em_and_ep_on_cuda_match_the_cpu_in_float64(tf32):
+def test_em_and_the_projection_on_cuda_match_the_cpu_in_float64(tf32):
     features = torch.randn(2, 7, 64, 80, generator=torch.Generator().manual_seed(0)).double()
     correlation = torch.exp(
         -((torch.arange(60.0)[:, None] - torch.arange(60.0)) ** 2) / 200
@@ -118,9 +162,9 @@ def test_em_and_ep_on_cuda_match_the_cpu_in_float64(tf32):
     with full_precision():
         found = (
             mixture_steps(features.float().cuda(), True, True).mixing[1],
-            ep_sweeps(correlation.float().cuda()),
+            projected(correlation.float().cuda()),
         )
-    expected = mixture_steps(features, True, True).mixing[1], ep_sweeps(correlation)
+    expected = mixture_steps(features, True, True).mixing[1], projected(correlation)
     for ours, exact, tolerance in zip(found, expected, (1e-4, 0.02), strict=True):
         np.testing.assert_allclose(ours.cpu(), exact, atol=tolerance)
 

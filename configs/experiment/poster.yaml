@@ -6,4 +6,4 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      model: layered,layered_dist,layered_heur,felzenszwalb,meanshift,ncut,one_segment
+      model: layered_all,layered_dist,layered_heur,felzenszwalb,meanshift,ncut,one_segment

@@ -1,3 +1,4 @@
 defaults: [LayeredSettings, _self_]
 _target_: segprob.LayeredModel
 affinity: heuristic
+rank: 64

@@ -16,6 +16,7 @@ PARTS = (
     jobs.models,
     jobs.sizes,
     jobs.members,
+    jobs.experiments,
     jobs.borders,
     jobs.features,
     jobs.commands,

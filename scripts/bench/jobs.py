@@ -17,7 +17,7 @@ import segprob
 from scripts.bench.timing import photographs, seconds, seven_features, shell, val_samples
 
 MIXTURES = ("student", "student_noprior", "gaussian", "gaussian_noprior")
-LAYERED = ("layered", "layered_dist", "layered_heur", "layered_guided")
+LAYERED = ("layered", "layered_all", "layered_dist", "layered_heur", "layered_guided")
 CHOOSING = ("student", "guided", "guided_large", *LAYERED)
 BASELINES = ("felzenszwalb", "ncut", "meanshift")
 SIZES = ((64, 64), (1024, 768), (6000, 4000))
@@ -73,12 +73,30 @@ def members(folder: Path) -> list[list]:
         "uncertainty": lambda result: result.uncertainty,
         "boundaries": lambda result: result.boundaries,
         "measure": lambda result: result.measure(),
+        "decision_time, 1,000": lambda result: result.decision_time(*pairs[:, :1000]),
     }
     small, rows = Image.open(photographs(folder)[2]), [["model", "pixels", *uses]]
     for model, image in product(("guided", "student"), (small, small.resize((4000, 3000)))):
         result = segprob.segment(image, model)
         times = [seconds(lambda u=use, r=result: u(replace(r)), 1) for use in uses.values()]
         rows.append([model, f"{image.width}×{image.height}", *times])
+    return rows
+
+
+def experiments(folder: Path) -> list[list]:
+    """Warm seconds for each step of an experiment, on a 20×20 and a 60×60 grid with K = 3."""
+    rows: list[list] = [
+        ["pixels", "answers", "stimulus", "simulate", "reconstruct", "rank 2 models"]
+    ]
+    for side, grid in ((256, 20), (1024, 60)):
+        make = partial(segprob.make_stimulus, size=(side, side), n_segments=3, softness=side / 30)
+        models = {"truth": make().truth, "other": make(seed=1).truth}
+        trials = segprob.make_trials((side, side), grid=grid, repeats=5)
+        simulate = partial(segprob.simulate, models["truth"], trials)
+        table = simulate().save(folder / f"{side}.csv")
+        reconstruct = partial(segprob.reconstruct, table, (side, side), n_segments=3)
+        steps = make, simulate, reconstruct, partial(segprob.rank_models, models, table)
+        rows.append([f"{side}×{side}", len(trials), *(seconds(step, 1, False) for step in steps)])
     return rows
 
 

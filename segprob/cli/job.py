@@ -20,6 +20,8 @@ from segprob.experiments.run import Run
 from segprob.registry import build_model
 from segprob.schema import construct
 
+VISIBLE_GPUS = "CUDA_VISIBLE_DEVICES"
+
 
 class JobFailed(Exception):
     """Carries a failure back from a launcher's worker, whose own output may go to a log."""
@@ -34,6 +36,7 @@ class Invocation:
     out: Path
     id: str
     folder: Path = field(default_factory=Path.cwd)
+    visible_gpus: str | None = field(default_factory=lambda: os.environ.get(VISIBLE_GPUS))
     failures: list[str] = field(default_factory=list)
 
 
@@ -55,6 +58,9 @@ def run_job(invocation: Invocation, config: DictConfig) -> None:
 def _run(invocation: Invocation, config: DictConfig) -> str | None:
     command, hydra = COMMANDS[invocation.command], HydraConfig.get()
     values: Any = OmegaConf.to_container(config, resolve=True)
+    is_local_worker = invocation.arguments.multirun and "Local" in hydra.launcher._target_
+    if is_local_worker and hydra.launcher.get("gpus_per_node") is None:
+        _reveal_gpus(invocation.visible_gpus)
     described = values.pop("model", None)
     options = construct(command.options, values)
     model = None if described is None else _model(described)
@@ -79,7 +85,7 @@ def _run(invocation: Invocation, config: DictConfig) -> str | None:
     )
     with nullcontext() if command.outputs is None else run.recorded(*command.outputs):
         if hasattr(options, "device"):
-            at_once = invocation.arguments.jobs if "Local" in hydra.launcher._target_ else 1
+            at_once = invocation.arguments.jobs if is_local_worker else 1
             run.device = _claim_hardware(options.device, options.threads, number, at_once)
         said = command.work(
             [Path(path) for path in invocation.arguments.paths], model, options, run
@@ -87,6 +93,12 @@ def _run(invocation: Invocation, config: DictConfig) -> str | None:
     if said:
         print(printable(said))
     return next(iter(run.errors), None)
+
+
+def _reveal_gpus(visible: str | None) -> None:
+    """submitit's local launcher hides them all. A job sees those that its command saw."""
+    os.environ.pop(VISIBLE_GPUS, None)
+    os.environ.update({} if visible is None else {VISIBLE_GPUS: visible})
 
 
 def _model(config: dict[str, Any]) -> Any:

@@ -1,6 +1,6 @@
 """What the boundary network sees in a photograph, and its averages over superpixels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from segprob.io.weights import load_stage
 from segprob.numerics.groups import group_means
 from segprob.numerics.pca import principal_components
 from segprob.numerics.resample import resize, working_size
+from segprob.runtime import exact_convolutions
 
 LEAST_NETWORK_PIXELS = 60_000
 LONGEST_NETWORK_SIDE = 2048
@@ -39,7 +40,10 @@ class Cues:
     cell: tuple[float, float]
 
     def to(self, device: torch.device) -> "Cues":
-        maps = {name: x.to(device) for name, x in vars(self).items() if isinstance(x, Tensor)}
+        return self.map(lambda maps: maps.to(device))
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Cues":
+        maps = {name: change(x) for name, x in vars(self).items() if isinstance(x, Tensor)}
         return replace(self, **maps)  # type: ignore[arg-type]
 
     def region_means(self, sites: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -76,8 +80,9 @@ def extract_cues(
         height, width = working_size(size, MAX_PIXELS, LEAST_NETWORK_PIXELS)
         seen = min(height, LONGEST_NETWORK_SIDE), min(width, LONGEST_NETWORK_SIDE)
         padded = torch.stack([backbone.pad_to_tiles(resize(photographs[n], seen)) for n in chosen])
-        frozen = network.look(padded, folders)
-        logits, embedding = network(padded, frozen)
+        with exact_convolutions:
+            frozen = network.look(padded, folders)
+            logits, embedding = network(padded, frozen)
         for row, n in enumerate(chosen):
             line, near = resize(logits[row, :, : seen[0], : seen[1]].sigmoid(), size).contiguous()
             deep = None if frozen.tokens is None else _describe(frozen.tokens[row])

@@ -86,15 +86,38 @@ class Distribution:
 
     def same(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """(n,) chances that a sample joins the pixels of (2, n) ``first`` and ``second``."""
-        if self.wander is not None:
-            ends = list(self.wander.typical_pairs(first, second))
-        else:
-            offsets = np.zeros((1, 2)) if self.stored_pairs is None else TABLE_OFFSETS
-            shifts = offsets[:, :, None]
-            ends = [
-                (sites_at(self.sites, first, x), sites_at(self.sites, second, x)) for x in shifts
-            ]
+        ends = self._sites_under(first, second)
         return np.mean([self.together(*pair) for pair in ends], axis=0, dtype=float)
+
+    def lower(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Likewise, that ``first`` has the lower label, with equal labels as a half."""
+        ends = self._sites_under(first, second)
+        return np.mean([1 + self._lead(*pair) for pair in ends], axis=0, dtype=float) / 2
+
+    def _lead(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """For (n,) sites, the chance that the first has the lower label, less the reverse.
+
+        Format 1 kept no order with its table of pairs, so its ``probs`` stand in.
+        """
+        if self.stored_draws is not None:
+            return self._leads[first, second]
+        below = self.probs.cumsum(axis=0)
+        return (
+            below[:, first] * self.probs[:, second] - below[:, second] * self.probs[:, first]
+        ).sum(axis=0)
+
+    @cached_property
+    def _leads(self) -> np.ndarray:
+        assert self.stored_draws is not None
+        lower = sum((labels[:, None] < labels).astype(np.int16) for labels in self.stored_draws)
+        return (lower - np.transpose(lower)) / np.float32(len(self.stored_draws))
+
+    def _sites_under(self, first: np.ndarray, second: np.ndarray) -> list[tuple[np.ndarray, ...]]:
+        """The two pixels' sites, under each of some typical displacements."""
+        if self.wander is not None:
+            return list(self.wander.typical_pairs(first, second))
+        shifts = (np.zeros((1, 2)) if self.stored_pairs is None else TABLE_OFFSETS)[:, :, None]
+        return [(sites_at(self.sites, first, x), sites_at(self.sites, second, x)) for x in shifts]
 
     def lines(self) -> np.ndarray:
         """(h, w): at each border between sites, the chance that a sample parts them."""

@@ -153,7 +153,8 @@ class Segmentation(results.Compact):
     def sample(self, n: int = 1, seed: int = 0) -> np.ndarray:
         """(n, H, W) whole label maps from the model's distribution, with −1 where masked.
 
-        Unless hints or a mixture's components fix the numbers, each numbers its own segments.
+        Unless hints or a mixture's components fix the numbers, each numbers its own segments;
+        a layered model's from the front.
         """
         for name, value in (("n", n), ("seed", seed)):
             if not hasattr(value, "__index__") or value < 0:
@@ -184,6 +185,17 @@ class Segmentation(results.Compact):
             shared = self._distribution.same(*map(self._enlargement.cells, (first, second)))
         shared = np.where((first == second).all(axis=1), 1, shared.clip(0, 1))
         return self._unless_masked(shared, first, second)
+
+    def in_front(self, a: Any, b: Any) -> np.ndarray:
+        """(n,) chances that a sample has ``a``'s layer nearer than ``b``'s; one layer is a half.
+
+        a, b: as for ``same_segment``. Only the layered models order their segments in depth.
+        """
+        if "depth_order" not in self.parameters:
+            raise InputError("this result has no order in depth; segment with model=layered")
+        first, second = pixel_pairs(a, b, self.size)
+        nearer = self._distribution.lower(*map(self._enlargement.cells, (first, second)))
+        return self._unless_masked(nearer, first, second)
 
     def _unless_masked(self, values: np.ndarray, *ends: np.ndarray) -> np.ndarray:
         for pixels in () if self.valid is None else ends:

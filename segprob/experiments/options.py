@@ -1,8 +1,8 @@
 """Each command's settings, with their defaults and their help. They import no torch."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from segprob.io.settings import ImageReading, PredictionReading, Reading, Scoring, TableReading
 from segprob.psychophysics.settings import (
@@ -11,12 +11,12 @@ from segprob.psychophysics.settings import (
     StimulusSettings,
     TrialSettings,
 )
-from segprob.schema import Count, Place, Positive, Whole, option, settings
+from segprob.schema import Count, Place, Positive, Whole, as_list, option, settings
 
 BSDS500_URL = (
     "https://www2.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/BSR/BSR_bsds500.tgz"
 )
-Part = Literal["mixture", "layered", "guided"]
+Part = Literal["mixture", "layered", "depth", "guided", "observers"]
 
 
 @settings
@@ -130,13 +130,17 @@ class TrainOptions(ComputeOptions):
     data: Data = option(Data(split="train"), "")
     effort: Positive = option(1.0, "Scales the number of training steps")
     start: Place = option(None, "shipped, or a folder of weights, to go on from", literal=True)
+    stages: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)] | None = (
+        option(None, "Train only these, and take the others as they are; null trains all")
+    )
     overwrite: bool = option(False, "Replace weights of other settings in out")
 
 
 @settings
 class ReproduceOptions(StoreOptions):
-    parts: tuple[Part, ...] = option(("mixture", "layered", "guided"), "Which results to make")
+    parts: tuple[Part, ...] = option(get_args(Part), "Which results to make")
     labelme: Place = option(None, "A LabelMe folder, for the poster's last columns", literal=True)
+    figures: Place = option(None, "A data set whose class 1 is in front, for depth", literal=True)
 
 
 @settings

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from segprob.features.steerable import mirrored
 from segprob.numerics.kmeans import nearest_centre, refine_centres
+from segprob.runtime import exact_convolutions
 
 WORDS = 128
 SAMPLE = 6000
@@ -43,7 +44,8 @@ def texture_responses(lightness: Tensor, stride: int) -> Tensor:
         mirrored(n, REACH)[: n + 2 * REACH].to(lightness.device) for n in lightness.shape
     )
     padded, bank = lightness[rows][:, columns], texton_filters().to(lightness)
-    responses = torch.nn.functional.conv2d(padded[None, None], bank[:, None], stride=stride)[0]
+    with exact_convolutions:
+        responses = torch.nn.functional.conv2d(padded[None, None], bank[:, None], stride=stride)[0]
     length = responses.square().sum(0).sqrt().clamp_min(1e-9)
     return responses * (torch.log1p(length / CONTRAST) / length)
 

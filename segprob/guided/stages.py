@@ -13,28 +13,32 @@ from segprob.guided.seating import Seating
 from segprob.io.weights import load_stage
 from segprob.runtime import CPU
 
+GUIDANCE = {
+    BoundaryNetwork: "guided_plain",
+    DeepBoundaryNetwork: "guided",
+    LargeBoundaryNetwork: "guided_large",
+}
+
 
 @dataclass(frozen=True)
 class Stages:
     """weights: a folder that ``segprob train`` wrote; None for the shipped ones."""
 
-    large: bool = False
+    network: type[BoundaryNetwork] = DeepBoundaryNetwork
     weights: str | None = None
     folders: Folders = field(default_factory=Folders)
 
     @classmethod
     def of(cls, model: Any) -> "Stages":
-        """For a guided model, or a layered one on its cues."""
+        """For a guided model or a layered one."""
+        network = LargeBoundaryNetwork if getattr(model, "large", False) else DeepBoundaryNetwork
+        deep = getattr(model, "affinity", "guided") == "guided"
         folders = Folders(model.backbone, getattr(model, "encoder", None))
-        return cls(getattr(model, "large", False), model.weights, folders)
-
-    @property
-    def network(self) -> type[BoundaryNetwork]:
-        return LargeBoundaryNetwork if self.large else DeepBoundaryNetwork
+        return cls(network if deep else BoundaryNetwork, model.weights, folders)
 
     @property
     def guidance_name(self) -> str:
-        return "guided_large" if self.large else "guided"
+        return GUIDANCE[self.network]
 
     def cues(self, pictures: Sequence[Picture]) -> list[Cues]:
         return cues_of(pictures, self.network, self.weights, self.folders)
@@ -43,5 +47,5 @@ class Stages:
         return load_stage(LearnedGuidance, self.guidance_name, self.weights, CPU)
 
     def seating(self) -> Seating:
-        """It reads only calibrated probabilities and areas, so both sizes share it."""
+        """It reads only calibrated probabilities and areas, so both backbones share it."""
         return load_stage(Seating, "seating", self.weights, CPU)

@@ -50,7 +50,9 @@ def low_rank_loadings(correlation: Tensor, rank: int, steps: int = PROJECTION_ST
     basis = torch.randn(shape, generator=torch.Generator().manual_seed(0)).to(correlation)
     for _ in range(3):
         basis = torch.linalg.qr(correlation @ basis).Q
-    values, vectors = torch.linalg.eigh(basis.T @ correlation @ basis)
+    # CUDA's float32 solver can fail to converge on a matrix of low rank.
+    projected = (basis.T @ correlation @ basis).double()
+    values, vectors = (part.to(correlation) for part in torch.linalg.eigh(projected))
     loadings = ahead = _shorten(basis @ vectors[:, -rank:] * values[-rank:].clamp_min(0).sqrt())
     rate = 0.4 / values[-1]
     for step in range(steps):

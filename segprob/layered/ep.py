@@ -1,23 +1,21 @@
-"""Expectation propagation for the evidence of single layers, many at once.
+"""Expectation propagation for the evidence of one layer.
 
 Every layer is solved under one reference threshold δ = m₀ + s₀ e, so its solution does not
 depend on its depth. With θ = (v, e) ~ N(0, I), site n contributes the factor Φ(y_n (f_n + c_n)),
 where f_n = b_n·θ, and y is +1 in the layer, −1 behind it, and 0 in front of it.
 
 A site is always a superpixel. The Gaussian that EP puts in place of its factor is its message.
-M layers of S sites are solved together.
+A search asks for a few small layers at a time, so they are solved on the host.
 """
 
 import math
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from segprob.layered.prior import LayerPrior, threshold_log_density
-from segprob.numerics.quadratics import Quadratics, quadratics_of
+from segprob.numerics.compiled import compiled
 
 REFERENCE_MEAN, REFERENCE_DEVIATION = -0.5, 1.5
 # Undamped parallel updates oscillate. A layer that fails with the first restarts with the second.
@@ -25,173 +23,202 @@ ATTEMPTS = ((0.6, 40), (0.3, 80))
 # A layer has settled when log Z moves by less than this, and means by this many times more.
 TOLERANCE, MISMATCH_PER_TOLERANCE = 0.02, 20
 NODES, NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(24)
-EVERY_SITE = slice(None)
-MOST_RANK = 256
+# Smaller messages are dropped, before their products turn into slow denormals.
+LEAST_MESSAGE = 1e-12
+ROOT_TWO_PI = math.sqrt(2 * math.pi)
+vectorised = partial(compiled, fastmath={"reassoc", "contract"}, error_model="numpy")
 
 
-@dataclass(frozen=True)
-class Factors:
-    """directions: (S, R+1), the b. offsets: (S,), the c."""
+class Factors(NamedTuple):
+    """directions: (S, R+1) float32, the b. offsets: (S,), the c."""
 
-    directions: Tensor
-    offsets: Tensor
-    quadratics: Quadratics
+    directions: np.ndarray
+    offsets: np.ndarray
 
     @classmethod
     def of(cls, prior: LayerPrior) -> "Factors":
-        deviation = prior.noise.sqrt()
-        slope = torch.full_like(deviation, REFERENCE_DEVIATION)
-        directions = torch.column_stack([-prior.loadings, slope]) / deviation[:, None]
-        quadratics = quadratics_of(directions.T[None].contiguous(), most_lifted=MOST_RANK + 1)
-        return cls(directions, REFERENCE_MEAN / deviation, quadratics)
+        deviation = np.sqrt(prior.noise, dtype=float)
+        directions = np.c_[-prior.loadings, np.full(len(deviation), REFERENCE_DEVIATION)]
+        return cls((directions / deviation[:, None]).astype("f4"), REFERENCE_MEAN / deviation)
 
 
 class Messages(NamedTuple):
-    """Each site's exp(−precision f²/2 + shift f), as (M, S): EP's τ̃ and ν̃."""
+    """Each site's exp(−precision f²/2 + shift f), as (S,) float32: EP's τ̃ and ν̃."""
 
-    precision: Tensor
-    shift: Tensor
+    precision: np.ndarray
+    shift: np.ndarray
 
     @classmethod
-    def blank(cls, signs: Tensor) -> "Messages":
-        return cls(torch.zeros_like(signs), torch.zeros_like(signs))
+    def blank(cls, count: int) -> "Messages":
+        return cls(np.zeros(count, np.float32), np.zeros(count, np.float32))
 
 
 class Evidence(NamedTuple):
-    """(M,) each: log Z under the reference threshold, and the posterior moments of its e."""
+    """log Z under the reference threshold, and the posterior moments of its e."""
 
     log_reference: Any
     threshold_mean: Any
     threshold_deviation: Any
 
 
-class Sweep(NamedTuple):
-    """The layers after one update; ``evidence`` is from before it.
+class Layer(NamedTuple):
+    """signs: (S,) int8, the y. settled: whether EP converged."""
 
-    margins: (M, S), t such that Φ(t) is the chance, given the others, that a site is in the layer.
-    mismatch: (M,), the largest change that a site asks of its mean, in posterior deviations.
-    """
-
+    signs: np.ndarray
     messages: Messages
-    margins: Tensor
     evidence: Evidence
-    mismatch: Tensor
+    settled: bool
 
 
 class _Gaussian(NamedTuple):
     """q(θ) = N(0, I) × the messages, through the Cholesky factor L of its precision.
 
-    mean, variance: (M, S) of each f_n. whitened: (M, R+1), Lᵀ times θ's mean. diagonal: L's.
+    mean, variance: (S,) of each f_n. whitened: (R+1,), Lᵀ times θ's mean. diagonal: L's.
     """
 
-    mean: Tensor
-    variance: Tensor
-    whitened: Tensor
-    diagonal: Tensor
+    mean: np.ndarray
+    variance: np.ndarray
+    whitened: np.ndarray
+    diagonal: np.ndarray
 
 
-def _approximate_posterior(factors: Factors, messages: Messages) -> _Gaussian:
-    quadratics, directions = factors.quadratics, factors.directions
-    identity = torch.eye(directions.shape[1], dtype=directions.dtype, device=directions.device)
-    sums = quadratics.accumulate(messages.precision[None], EVERY_SITE)
-    tril = torch.linalg.cholesky_ex(quadratics.unpack(sums)[0] + identity).L
-    inverse = torch.linalg.solve_triangular(tril, identity.expand_as(tril), upper=False)
-    whitened = (inverse * (messages.shift @ directions)[:, None]).sum(2)
-    theta = (inverse * whitened[..., None]).sum(1)
-    covariance = quadratics.prepare((inverse.mT @ inverse)[None])
-    variance = quadratics.evaluate(covariance, EVERY_SITE)[0].clamp_min_(1e-9)
-    return _Gaussian(theta @ directions.T, variance, whitened, tril.diagonal(dim1=1, dim2=2))
+def solve(factors: Factors, signs: np.ndarray, start: Messages, tolerance: float) -> Layer:
+    """Sweep from ``start`` until the layer settles, or every attempt has failed."""
+    active = np.flatnonzero(signs)
+    own = Factors(factors.directions[active], factors.offsets[active])
+    messages = Messages(start.precision[active], start.shift[active])
+    for attempt, (damping, sweeps) in enumerate(ATTEMPTS):
+        messages = Messages.blank(len(active)) if attempt else messages
+        evidence, settled = _settle(own, signs[active], messages, damping, sweeps, tolerance)
+        if settled:
+            break
+    if not math.isfinite(sum(evidence)):
+        raise FloatingPointError("EP gave a layer's evidence as NaN or infinite")
+    whole = Messages.blank(len(signs))
+    whole.precision[active], whole.shift[active] = messages
+    return Layer(signs, whole, evidence, settled)
 
 
-def sweep(factors: Factors, signs: Tensor, messages: Messages, damping: float) -> Sweep:
-    """Update every site of (M, S) ``signs`` in parallel. Nothing waits on the device."""
-    posterior, active = _approximate_posterior(factors, messages), signs.abs()
-    mean, variance = posterior.mean, posterior.variance
-    precision, shift = messages
-
-    # The cavity: each f_n's Gaussian without its own message.
-    remaining = (1 - precision * variance).clamp_min_(1e-6)
-    cavity_variance, cavity_mean = variance / remaining, (mean - shift * variance) / remaining
-
-    # The tilted distribution, cavity × factor: its log mass, and that log's two derivatives.
-    narrowing = (1 + cavity_variance).rsqrt_()
-    margins = (cavity_mean + factors.offsets) * narrowing
-    log_tilt, hazard = log_cdf_and_hazard(signs * margins)
-    slope = signs * hazard * narrowing
-    curvature = (hazard * (hazard + signs * margins)).clamp_(0, 1) * narrowing**2 * active
-
-    # The messages that would match its mean and variance, approached by a damped step.
-    shrinkage = (1 - curvature * cavity_variance).clamp_min_(1e-6)
-    updated = Messages(
-        precision=torch.lerp(precision, curvature / shrinkage, damping),
-        shift=torch.lerp(shift, (slope + cavity_mean * curvature) / shrinkage, damping),
-    )
-    tilted_mean = cavity_mean + cavity_variance * slope
-    mismatch = ((tilted_mean - mean).abs_() * variance.rsqrt()).amax(1)
-
-    # log Z: the Gaussian's own normaliser, and what each factor has beyond its message.
-    gaussian = posterior.whitened.square().sum(1) / 2 - posterior.diagonal.log().sum(1)
-    quadratic = precision * mean**2 - 2 * mean * shift + shift**2 * variance
-    corrections = (log_tilt + (quadratic / remaining - remaining.log()) / 2) * active
-    # e is θ's last coordinate, so L's last diagonal entry is its marginal's root precision.
-    root_precision, whitened_threshold = posterior.diagonal[:, -1], posterior.whitened[:, -1]
-    evidence = Evidence(
-        log_reference=gaussian + corrections.sum(1),
-        threshold_mean=whitened_threshold / root_precision,
-        threshold_deviation=1 / root_precision,
-    )
-    return Sweep(updated, margins, evidence, mismatch)
+def margins(factors: Factors, layer: Layer) -> np.ndarray:
+    """(S,) t, such that Φ(t) is the chance, given the other sites, that the layer covers each."""
+    posterior = _approximate_posterior(factors.directions, layer.messages)
+    precision, shift = layer.messages
+    remaining = (1 - precision * posterior.variance).clip(1e-6)
+    cavity_mean = (posterior.mean - shift * posterior.variance) / remaining
+    return (cavity_mean + factors.offsets) / np.sqrt(1 + posterior.variance / remaining)
 
 
-def log_cdf_and_hazard(x: Tensor) -> tuple[Tensor, Tensor]:
-    """log Φ(x) and φ(x)/Φ(x), through the vectorised erfc and a series for the far left tail.
+def layer_log_evidence(evidence: Evidence, depth: int, prior: LayerPrior) -> float:
+    """log Z_k at a depth k from 1.
 
-    Past x = 6 both are nil in effect, and smaller values would turn into slow denormals.
+    Gauss-Hermite quadrature over e's posterior swaps the reference threshold for that depth's.
     """
-    near, far = x.clamp(-10, 6), x.clamp_max(-10)
-    cdf = torch.erfc(near * -math.sqrt(0.5)) / 2
-    hazard = torch.exp(-(near**2) / 2) / (math.sqrt(2 * math.pi) * cdf)
-    beyond = (2 / far**2 - 1) / far - far
-    log_beyond = -(far**2) / 2 - (math.sqrt(2 * math.pi) * beyond).log()
-    return torch.where(x < -10, log_beyond, cdf.log()), torch.where(x < -10, beyond, hazard)
-
-
-def solve(factors: Factors, signs: Tensor, messages: Messages, tolerance: float) -> Sweep:
-    """Sweep from ``messages`` until each layer settles; settled layers leave the batch."""
-    result = Sweep(
-        Messages.blank(signs),
-        torch.zeros_like(signs),
-        Evidence(*signs.new_zeros(len(Evidence._fields), len(signs))),
-        signs.new_zeros(len(signs)),
-    )
-    rows = torch.arange(len(signs), device=signs.device)
-    for damping, most_sweeps in ATTEMPTS:
-        before = torch.full_like(rows, torch.inf, dtype=signs.dtype)
-        for _ in range(most_sweeps):
-            step = sweep(factors, signs[rows], messages, damping)
-            for whole, part in zip(_tensors(result), _tensors(step), strict=True):
-                whole[rows] = part
-            steady = (step.evidence.log_reference - before).abs() < tolerance
-            settled = steady & (step.mismatch < MISMATCH_PER_TOLERANCE * tolerance)
-            if not len(moving := (~settled).nonzero()[:, 0]):
-                return result
-            rows, before = rows[moving], step.evidence.log_reference[moving]
-            messages = Messages(*(values[moving] for values in step.messages))
-        messages = Messages.blank(messages.precision)
-    return result
-
-
-def _tensors(layers: Sweep) -> tuple[Tensor, ...]:
-    return *layers.messages, layers.margins, *layers.evidence, layers.mismatch
-
-
-def layer_log_evidence(evidence: Evidence, prior: LayerPrior) -> np.ndarray:
-    """(K,) log Z_k for K layers front to back, from their evidence as arrays.
-
-    Gauss-Hermite quadrature over e's posterior swaps the reference threshold for depth k's.
-    """
-    points = evidence.threshold_mean[:, None] + evidence.threshold_deviation[:, None] * NODES
-    depth, threshold = np.arange(1, len(points) + 1), REFERENCE_MEAN + REFERENCE_DEVIATION * points
-    density = threshold_log_density(threshold, depth[:, None], prior.discount, prior.concentration)
+    points = evidence.threshold_mean + evidence.threshold_deviation * NODES
+    threshold = REFERENCE_MEAN + REFERENCE_DEVIATION * points
+    density = threshold_log_density(threshold, depth, prior.discount, prior.concentration)
     ratio = density + points**2 / 2 + np.log(REFERENCE_DEVIATION * NODE_WEIGHTS)
-    return evidence.log_reference + np.logaddexp.reduce(ratio, axis=1)
+    return evidence.log_reference + float(np.logaddexp.reduce(ratio))
+
+
+@vectorised
+def _settle(
+    factors: Factors,
+    signs: np.ndarray,
+    messages: Messages,
+    damping: float,
+    sweeps: int,
+    tolerance: float,
+) -> tuple[Evidence, bool]:
+    before = np.inf
+    for _ in range(sweeps):
+        evidence, mismatch = _sweep(factors, signs, messages, damping)
+        steady = abs(evidence.log_reference - before) < tolerance
+        if steady and mismatch < MISMATCH_PER_TOLERANCE * tolerance:
+            return evidence, True
+        before = evidence.log_reference
+    return evidence, False
+
+
+@vectorised
+def _sweep(
+    factors: Factors, signs: np.ndarray, messages: Messages, damping: float
+) -> tuple[Evidence, float]:
+    """Update every message in place, all from the same q(θ).
+
+    The evidence is from before the update. The mismatch is the largest change that a site asks
+    of its mean, in posterior deviations.
+    """
+    posterior = _approximate_posterior(factors.directions, messages)
+    log_evidence = (posterior.whitened**2).sum() / 2 - np.log(posterior.diagonal).sum()
+    mismatch = 0.0
+    for site, sign in enumerate(signs):
+        mean, variance = float(posterior.mean[site]), float(posterior.variance[site])
+        precision, shift = float(messages.precision[site]), float(messages.shift[site])
+
+        # The cavity: f_n's Gaussian without its own message.
+        remaining = max(1 - precision * variance, 1e-6)
+        cavity_variance, cavity_mean = variance / remaining, (mean - shift * variance) / remaining
+
+        # The tilted distribution, cavity × factor: its log mass, and that log's two derivatives.
+        narrowing = 1 / math.sqrt(1 + cavity_variance)
+        margin = sign * (cavity_mean + factors.offsets[site]) * narrowing
+        log_tilt, hazard = log_cdf_and_hazard(margin)
+        slope = sign * hazard * narrowing
+        curvature = min(max(hazard * (hazard + margin), 0), 1) * narrowing**2
+        mismatch = max(mismatch, (cavity_mean + cavity_variance * slope - mean) ** 2 / variance)
+
+        # What the factor adds to log Z beyond its message.
+        quadratic = precision * mean**2 - 2 * mean * shift + shift**2 * variance
+        log_evidence += log_tilt + (quadratic / remaining - math.log(remaining)) / 2
+
+        # The message that would match the tilted moments, approached by a damped step.
+        shrinkage = max(1 - curvature * cavity_variance, 1e-6)
+        precision += damping * (curvature / shrinkage - precision)
+        shift += damping * ((slope + cavity_mean * curvature) / shrinkage - shift)
+        kept = precision > LEAST_MESSAGE
+        messages.precision[site], messages.shift[site] = kept * precision, kept * shift
+
+    # e is θ's last coordinate, so L's last diagonal entry is its marginal's root precision.
+    deviation = 1 / posterior.diagonal[-1]
+    evidence = Evidence(log_evidence, posterior.whitened[-1] * deviation, deviation)
+    return evidence, math.sqrt(mismatch)
+
+
+@vectorised
+def _approximate_posterior(directions: np.ndarray, messages: Messages) -> _Gaussian:
+    count, side = directions.shape
+    weighted = np.empty_like(directions)
+    for site in range(count):
+        for axis in range(side):
+            weighted[site, axis] = messages.precision[site] * directions[site, axis]
+    tril = np.linalg.cholesky(weighted.T @ directions + np.eye(side))
+    projected = _inverse_of_lower(tril).astype(np.float32) @ directions.T
+    whitened, variance = projected @ messages.shift, np.zeros(count, np.float32)
+    for axis in range(side):
+        for site in range(count):
+            variance[site] += projected[axis, site] * projected[axis, site]
+    return _Gaussian(whitened @ projected, variance, whitened.astype(np.float64), np.diag(tril))
+
+
+@vectorised
+def _inverse_of_lower(tril: np.ndarray) -> np.ndarray:
+    """By forward substitution, since numba has no triangular solver."""
+    inverse = np.eye(len(tril))
+    for row in range(len(tril)):
+        for earlier in range(row):
+            for column in range(earlier + 1):
+                inverse[row, column] -= tril[row, earlier] * inverse[earlier, column]
+        inverse[row] /= tril[row, row]
+    return inverse
+
+
+@vectorised
+def log_cdf_and_hazard(x: float) -> tuple[float, float]:
+    """log Φ(x) and φ(x)/Φ(x). Both are nil in effect past 6, and a series serves the left tail."""
+    if x > 6:
+        return 0.0, 0.0
+    if x < -30:
+        hazard = (2 / x**2 - 1) / x - x
+        return -(x**2) / 2 - math.log(ROOT_TWO_PI * hazard), hazard
+    cdf = math.erfc(-x * math.sqrt(0.5)) / 2
+    return math.log(cdf), math.exp(-(x**2) / 2) / (ROOT_TWO_PI * cdf)

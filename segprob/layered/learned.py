@@ -1,6 +1,6 @@
 """What ``segprob train`` learns for the layered models, one class for each prior."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -33,6 +33,17 @@ class Learned(nn.Module):
         self.register_buffer("weights", torch.zeros(len(Terms._fields)))
         self.pairs = Classifier(self.pair_inputs) if self.pair_inputs else None
         self.agreement = Classifier(AGREEMENT_INPUTS)
+        self.register_load_state_dict_pre_hook(_add_later_terms)
+
+
+def _add_later_terms(module: nn.Module, state: dict[str, Tensor], *_: Any) -> None:
+    """Release 0.1's files weigh the first four Terms, and score as they did."""
+    if (weights := state.get("weights")) is not None and weights.shape == (4,):
+        state["weights"] = nn.functional.pad(weights, (0, len(Terms._fields) - 4))
+
+
+class LearnedPoster(Learned):
+    file = "layered_all"
 
 
 class LearnedDistance(Learned):
@@ -49,6 +60,7 @@ class LearnedGuided(Learned):
 
 KINDS: dict[str, type[Learned]] = {
     "all": Learned,
+    "poster": LearnedPoster,
     "distance": LearnedDistance,
     "heuristic": LearnedHeuristic,
     "guided": LearnedGuided,

@@ -1,13 +1,13 @@
 """The evidence of an image's appearance for a partition of its sites."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
 from segprob.features.words import WORDS
-from segprob.numerics.groups import sum_rows
 
 
 class Terms(NamedTuple):
@@ -16,12 +16,14 @@ class Terms(NamedTuple):
     histograms: the poster's Dirichlet-multinomial evidence, for colour and texton words.
     embedding: a Gaussian evidence for the learned vectors.
     contour: the contour strength that its borders follow. brevity: minus their length.
+    kinship: a second classifier's evidence, summed over the pairs of sites that it joins.
     """
 
     histograms: Any
     embedding: Any
     contour: Any
     brevity: Any
+    kinship: Any
 
 
 class Totals(NamedTuple):
@@ -46,6 +48,7 @@ class Appearance:
     counts: (S, 2·WORDS). pseudocounts: ρ for colour and for texture.
     mass: (S,) areas of mean 1. vectors: (S, V), centred.
     pairs: (E, 2) adjacent sites. strength, length: (E,) summed along their border.
+    kinship: (S, S) float32 with a diagonal of 0, the evidence that two sites go together.
     """
 
     counts: np.ndarray
@@ -55,60 +58,60 @@ class Appearance:
     pairs: np.ndarray
     strength: np.ndarray
     length: np.ndarray
+    kinship: np.ndarray
     weights: Terms
 
-    def terms(self, labels: np.ndarray) -> Terms:
-        """For (S,) labels."""
-        first, second = labels[self.pairs].T
-        totals, cut = self._totals(labels), first != second
-        return Terms(
-            histograms=self._histogram_evidence(totals).sum(),
-            embedding=self._embedding_evidence(totals).sum(),
-            contour=cut @ self.strength,
-            brevity=-(cut @ self.length),
+    def segment_terms(self, members: np.ndarray) -> np.ndarray:
+        """One segment's share of the Terms, for (S,) bool members. A border is shared by two."""
+        totals, inside = self.totals(members[None]), members.astype(np.float32)
+        first, second = members[self.pairs].T
+        terms = Terms(
+            histograms=self._histogram_evidence(totals)[0],
+            embedding=self._embedding_evidence(totals)[0],
+            contour=(first != second) @ self.strength / 2,
+            brevity=(first != second) @ self.length / -2,
+            kinship=inside @ self.kinship @ inside / 2,
         )
+        return np.array(terms)
 
-    def ratings(self, labels: np.ndarray) -> np.ndarray:
-        """(S, K): the log-likelihood of each site in each segment, with the others held still."""
-        totals = self._totals(labels)
+    @cached_property
+    def ties(self) -> np.ndarray:
+        """(S, S): what the terms on pairs gain when two sites share a segment."""
+        reward = self.weights.contour * self.strength - self.weights.brevity * self.length
+        return np.float32(self.weights.kinship) * self.kinship - self.along_borders(reward)
+
+    def along_borders(self, values: np.ndarray) -> np.ndarray:
+        """(S, S) float32 from (E,) values, and 0 for sites that do not touch."""
+        matrix, (first, second) = np.zeros_like(self.kinship), self.pairs.T
+        matrix[first, second] = matrix[second, first] = values
+        return matrix
+
+    def totals(self, segments: np.ndarray) -> Totals:
+        """For (K, S) bool members."""
+        sums = (segments.astype(np.float32) @ self._summands).astype(float)
+        return Totals(sums[:, : 2 * WORDS], sums[:, 2 * WORDS], sums[:, 2 * WORDS + 1 :])
+
+    def segment_scores(self, totals: Totals) -> np.ndarray:
+        """(K,): the weighted terms that are not on pairs. An empty segment scores 0."""
+        histograms = self.weights.histograms * self._histogram_evidence(totals)
+        return histograms + self.weights.embedding * self._embedding_evidence(totals)
+
+    def ratings(self, segments: np.ndarray) -> np.ndarray:
+        """(S, K): each site's log-likelihood in each of (K, S) segments, with the others still."""
+        totals = self.totals(segments)
         words = totals.counts.reshape(-1, 2, WORDS) + self.pseudocounts[:, None]
         log_words = np.log(words / words.sum(axis=2, keepdims=True)).reshape(len(words), -1)
         means = totals.vector / (totals.mass[:, None] + 1)
         closeness = self.mass[:, None] * (self.vectors @ means.T - (means**2).sum(axis=1) / 2)
-        ratings = self.weights.histograms * self.counts @ log_words.T
-        ratings += self.weights.embedding * closeness
-        # A site that joins a neighbour's segment forgoes the reward for the border between them.
-        sites, neighbours = self.pairs.ravel(), self.pairs[:, ::-1].ravel()
-        np.subtract.at(ratings, (sites, labels[neighbours]), self._border_reward.repeat(2))
-        return ratings
+        ratings = self.weights.histograms * (self.counts @ log_words.T)
+        return ratings + self.weights.embedding * closeness + self.ties @ segments.T.astype("f4")
 
-    def merge_gains(self, labels: np.ndarray, joined: np.ndarray) -> np.ndarray:
-        """(n,) changes in log-likelihood from merging each of (n, 2) pairs of segments."""
-        totals = self._totals(labels)
-        apart = self._segment_score(totals)[joined].sum(axis=1)
-        together = self._segment_score(Totals(*(sums[joined].sum(axis=1) for sums in totals)))
-        between = np.zeros((labels.max() + 1,) * 2)
-        np.add.at(between, tuple(labels[self.pairs].T), self._border_reward)
-        return together - apart - (between + between.T)[tuple(joined.T)]
-
-    @property
-    def _border_reward(self) -> np.ndarray:
-        return self.weights.contour * self.strength - self.weights.brevity * self.length
-
-    def _totals(self, labels: np.ndarray) -> Totals:
-        count = labels.max() + 1
-        return Totals(
-            counts=sum_rows(self.counts, labels, count),
-            mass=np.bincount(labels, self.mass),
-            vector=sum_rows(self.vectors * self.mass[:, None], labels, count),
-        )
-
-    def _segment_score(self, totals: Totals) -> np.ndarray:
-        histograms = self.weights.histograms * self._histogram_evidence(totals)
-        return histograms + self.weights.embedding * self._embedding_evidence(totals)
+    @cached_property
+    def _summands(self) -> np.ndarray:
+        return np.c_[self.counts, self.mass, self.vectors * self.mass[:, None]].astype(np.float32)
 
     def _histogram_evidence(self, totals: Totals) -> np.ndarray:
-        colour, texture = np.split(totals.counts, [WORDS], axis=1)
+        colour, texture = totals.counts[:, :WORDS].clip(0), totals.counts[:, WORDS:].clip(0)
         for_colour, for_texture = self.pseudocounts
         return dirichlet_multinomial(colour, for_colour) + dirichlet_multinomial(
             texture, for_texture

@@ -3,7 +3,7 @@
 from segprob.core.model import Model
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
-from segprob.layered.fit import fit_scene
+from segprob.layered.fit import fit_scene, fit_shapes
 from segprob.layered.scene import scene_of
 from segprob.layered.settings import LayeredSettings
 from segprob.regions.superpixels import flat_segments
@@ -16,5 +16,5 @@ class LayeredModel(LayeredSettings, Model):
 
     def __call__(self, picture: Picture, seed: int) -> Segmentation:
         if (shapes := flat_segments(picture, self.n_segments)) is not None:
-            return Segmentation.from_labels(shapes, scale=1)
+            return fit_shapes(self, picture, shapes, seed)
         return fit_scene(self, picture, scene_of(self, picture, seed), seed)

@@ -1,102 +1,119 @@
-"""Proposals around one partition: shift, split, merge and swap."""
+"""Proposals around one partition: the poster's shift, swap, merge and split.
 
-from functools import cached_property
+A merge, a split, and a handover of a piece to another layer are all transfers of some sites.
+EP is dear, so a few hundred transfers are ranked at once by their exact gain in likelihood plus
+a guess at the prior's.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from segprob.layered.likelihood import Totals
 from segprob.layered.posterior import Posterior, Scored, compact
-from segprob.numerics.groups import sum_rows
 
-SHARES = {"shift": 0.3, "merge": 0.25, "split": 0.3, "swap": 0.15}
-SHIFTS = ("all", "half", "group")
-# Layers that do not touch may merge if their mean affinity passes this.
-MERGE_AFFINITY = 0.4
-# Mergers are ranked by their gain in likelihood and by guesses, in nats, at the prior's: so much
-# for each border that they remove and so much outright, both times their mean affinity.
-NATS_PER_BORDER, NATS_FOR_AFFINITY = 0.5, 20
-# The chances that a merge takes the best merger left, and that a swap stops at the next layer.
-BEST_MERGER_CHANCE, SHORT_SWAP_CHANCE = 0.3, 0.5
-# The chance that a split gives its piece to a neighbour, and not a layer of its own.
-HANDOVER_CHANCE = 0.25
+# The guess: the prior loses so many nats for a layer, and so many times −log(1 − c) for each
+# border between sites of correlation c. Both are regressions on searches of BSDS train.
+NATS_PER_LAYER, NATS_PER_BORDER = 7.0, 0.5
+# The scale of the Gumbel noise on the ranking, in nats.
+RANKING_NOISE = 2.0
+# The chance that a swap stops at the next layer.
+SHORT_SWAP_CHANCE = 0.5
 # Added to a depth, this slips a layer in between two others.
 BETWEEN = 0.5
 
 
-class Moves:
-    """Each move returns new depths, which need not be whole or consecutive.
+class Transfer(NamedTuple):
+    """(S,) bool each. part: the sites that move. source, target: the layers' members before.
 
-    pieces: (n, S) masks that splits may cut out. affinity: (S, S) same-segment probabilities.
+    An empty target is a new layer.
     """
 
+    part: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+
+
+class Moves:
+    """pieces: (n, S) masks that transfers may cut out of a layer."""
+
     def __init__(
-        self,
-        current: Scored,
-        posterior: Posterior,
-        pieces: np.ndarray,
-        affinity: np.ndarray,
-        random: np.random.Generator,
+        self, posterior: Posterior, pieces: np.ndarray, random: np.random.Generator
     ) -> None:
-        self.current, self.labels, self.count = current, current.labels, len(current.layers)
-        self.posterior, self.pieces, self.affinity = posterior, pieces, affinity
-        self.random = random
+        self.posterior, self.pieces, self.random = posterior, pieces, random
+        appearance = posterior.appearance
+        first, second = posterior.prior.loadings[appearance.pairs.T]
+        cost = -NATS_PER_BORDER * np.log1p(-(first * second).sum(axis=1).clip(0))
+        self._prior_ties = appearance.along_borders(cost)
+        self._ties = appearance.ties + self._prior_ties
 
-    def propose(self) -> np.ndarray:
-        name = list(SHARES)[self.random.choice(len(SHARES), p=list(SHARES.values()))]
-        return compact(getattr(self, name)())
+    def shift(self, current: Scored) -> np.ndarray:
+        """Move the sites that prefer another layer: all of them, or a random half."""
+        moving = self.random.random(len(current.labels)) < self.random.choice([0.5, 1])
+        preferred = self.posterior.ratings(current).argmax(axis=1)
+        return compact(np.where(moving, preferred, current.labels))
 
-    @cached_property
-    def _preferred(self) -> np.ndarray:
-        return self.posterior.ratings(self.current).argmax(axis=1)
-
-    def shift(self) -> np.ndarray:
-        """Move the sites that prefer another layer: all, a random half, or one like group."""
-        moving = self._preferred != self.labels
-        manner = SHIFTS[self.random.integers(len(SHIFTS))]
-        if manner == "half":
-            moving &= self.random.random(len(moving)) < 0.5
-        elif manner == "group" and moving.any():
-            site = self.random.choice(np.flatnonzero(moving))
-            moving &= self.labels == self.labels[site]
-            moving &= self._preferred == self._preferred[site]
-        return np.where(moving, self._preferred, self.labels)
-
-    @cached_property
-    def _mergers(self) -> np.ndarray:
-        """(n, 2) layers that touch or are alike, the most promising first."""
-        sizes, appearance = np.bincount(self.labels), self.posterior.appearance
-        rows = sum_rows(self.affinity, self.labels, self.count)
-        alike = sum_rows(rows.T, self.labels, self.count) / np.outer(sizes, sizes)
-        touching = np.zeros_like(alike)
-        np.add.at(touching, tuple(self.labels[appearance.pairs].T), 1)
-        touching += touching.T
-        joined = np.argwhere(np.triu((touching > 0) | (alike > MERGE_AFFINITY), 1))
-        bonus = (NATS_PER_BORDER * touching * alike + NATS_FOR_AFFINITY * alike)[tuple(joined.T)]
-        return joined[np.argsort(-appearance.merge_gains(self.labels, joined) - bonus)]
-
-    def merge(self) -> np.ndarray:
-        """Join two layers, at the depth of either."""
-        if not len(self._mergers):
-            return self.labels
-        rank = (self.random.geometric(BEST_MERGER_CHANCE) - 1) % len(self._mergers)
-        kept, lost = self.random.permutation(self._mergers[rank])
-        return np.where(self.labels == lost, kept, self.labels)
-
-    def split(self) -> np.ndarray:
-        """Cut a piece from a layer, and put it just in front, just behind, or with a neighbour."""
-        mask = self.pieces[self.random.integers(len(self.pieces))]
-        layer = self.labels[self.random.choice(np.flatnonzero(mask))]
-        piece = mask & (self.labels == layer)
-        pairs = self.posterior.appearance.pairs
-        neighbours = self.labels[pairs[:, ::-1][piece[pairs]]]
-        neighbours = neighbours[neighbours != layer]
-        if len(neighbours) and self.random.random() < HANDOVER_CHANCE:
-            return np.where(piece, self.random.choice(neighbours), self.labels)
-        return np.where(piece, layer + self.random.choice([-BETWEEN, BETWEEN]), self.labels)
-
-    def swap(self) -> np.ndarray:
+    def swap(self, current: Scored) -> np.ndarray:
         """Move one layer past its neighbours in depth, by a geometric number of places."""
-        layer = self.random.integers(self.count)
-        distance = (self.random.geometric(SHORT_SWAP_CHANCE) + BETWEEN) * self.random.choice(
-            [-1, 1]
-        )
-        return np.where(self.labels == layer, layer + distance, self.labels)
+        layer, side = self.random.integers(len(current.layers)), self.random.choice([-1, 1])
+        depth = layer + side * (self.random.geometric(SHORT_SWAP_CHANCE) + BETWEEN)
+        return compact(np.where(current.labels == layer, depth, current.labels))
+
+    def apply(self, transfer: Transfer, labels: np.ndarray) -> np.ndarray:
+        """A new layer goes just in front of its source, or just behind."""
+        if transfer.target.any():
+            depth = labels[transfer.target.argmax()]
+        else:
+            depth = labels[transfer.source.argmax()] + self.random.choice([-BETWEEN, BETWEEN])
+        return compact(np.where(transfer.part, depth, labels))
+
+    def transfers(self, current: Scored) -> list[Transfer]:
+        """Each layer, and each piece's part of a layer, to the layer that suits it or a new one.
+
+        The most promising come first.
+        """
+        segments = current.segments
+        parts = self._parts(current)
+        sources = current.labels[parts.argmax(axis=1)]
+        weights = parts.astype(np.float32)
+        ratings = self.posterior.appearance.ratings(segments)
+        suits = weights @ (ratings + self._prior_ties @ segments.T.astype(np.float32))
+        suits[np.arange(len(parts)), sources] = -np.inf
+        targets = np.stack([suits.argmax(axis=1), np.full(len(parts), len(segments))])
+        layers = np.r_[segments, np.zeros_like(segments[:1])]
+        gains = self.guessed_gains(layers, parts, sources, targets)
+        whole = (parts == segments[sources]).all(axis=1)
+        useful = np.stack([targets[0] != sources, ~whole])
+        order = np.argsort(-(gains + RANKING_NOISE * self.random.gumbel(size=gains.shape))[useful])
+        return [
+            Transfer(parts[n], layers[sources[n]], layers[targets[kind, n]])
+            for kind, n in np.argwhere(useful)[order]
+        ]
+
+    def guessed_gains(
+        self, layers: np.ndarray, parts: np.ndarray, sources: np.ndarray, targets: np.ndarray
+    ) -> np.ndarray:
+        """(m, n) for (n, S) parts, from (n,) sources to (m, n) targets among (K, S) layers."""
+        appearance, weights = self.posterior.appearance, parts.astype(np.float32)
+        totals, moved = appearance.totals(layers), appearance.totals(parts)
+        scores, sizes = appearance.segment_scores(totals), layers.sum(axis=1)
+
+        def change(own: np.ndarray, sign: int) -> np.ndarray:
+            after = Totals(
+                *(all[own] + sign * part for all, part in zip(totals, moved, strict=True))
+            )
+            opened = np.sign(sizes[own] + sign * parts.sum(axis=1)) - np.sign(sizes[own])
+            return appearance.segment_scores(after) - scores[own] - NATS_PER_LAYER * opened
+
+        ties, rows = weights @ self._ties, np.arange(len(parts))
+        to_layers = ties @ layers.T.astype(np.float32)
+        # A part's ties to its source include those within it, which it takes along.
+        leaving = change(sources, -1) - to_layers[rows, sources] + (ties * weights).sum(axis=1)
+        return np.stack([leaving + change(own, 1) + to_layers[rows, own] for own in targets])
+
+    def _parts(self, current: Scored) -> np.ndarray:
+        """(n, S) distinct masks: the layers, and each piece within the layer of a random site."""
+        chosen = (self.pieces * self.random.random(self.pieces.shape, np.float32)).argmax(axis=1)
+        segments = current.segments
+        parts = np.r_[segments, self.pieces & segments[current.labels[chosen]]]
+        return np.array(list({part.tobytes(): part for part in parts}.values()))

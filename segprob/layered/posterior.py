@@ -1,27 +1,14 @@
-"""Scores of depth-ordered partitions, with each layer's EP solution kept for reuse."""
+"""Scores of depth-ordered partitions. What each layer cost to compute is kept for reuse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from scipy.special import log_ndtr
 
 from segprob.layered import ep
 from segprob.layered.likelihood import Appearance, Terms
 from segprob.layered.prior import LayerPrior
-
-MOST_LAYERS_AT_ONCE = 256
-
-
-@dataclass(frozen=True)
-class Layer:
-    """signs: (S,) y. The rest is its row of an ``ep.Sweep``, the messages on the device."""
-
-    signs: np.ndarray
-    messages: ep.Messages
-    margins: np.ndarray
-    evidence: ep.Evidence
 
 
 @dataclass(frozen=True)
@@ -29,10 +16,20 @@ class Scored:
     """labels: (S,) depths from 0 at the front. terms: the likelihood's, unweighted."""
 
     labels: np.ndarray
-    layers: tuple[Layer, ...]
+    layers: tuple[ep.Layer, ...]
     log_prior: float
     terms: Terms
     score: float
+
+    @property
+    def segments(self) -> np.ndarray:
+        """(K, S) bool members."""
+        return self.labels == np.arange(len(self.layers))[:, None]
+
+    @property
+    def settled(self) -> bool:
+        """Whether EP converged for every layer."""
+        return all(layer.settled for layer in self.layers)
 
 
 def compact(labels: np.ndarray) -> np.ndarray:
@@ -46,53 +43,44 @@ class Posterior:
     def __init__(self, prior: LayerPrior, appearance: Appearance, tolerance: float = ep.TOLERANCE):
         self.prior, self.appearance, self.tolerance = prior, appearance, tolerance
         self._factors = ep.Factors.of(prior)
-        self._layers: dict[bytes, Layer] = {}
+        self._layers: dict[bytes, ep.Layer] = {}
+        self._log_evidences: dict[tuple[bytes, int], float] = {}
+        self._terms: dict[bytes, np.ndarray] = {}
 
-    def score(self, partitions: Sequence[np.ndarray], near: Scored | None = None) -> list[Scored]:
-        """Solve all their unseen layers in one batch, starting from the layers of ``near``."""
-        signs = [_signs(labels) for labels in partitions]
-        unseen = {row.tobytes(): row for rows in signs for row in rows}
-        pending = [row for key, row in unseen.items() if key not in self._layers]
-        for start in range(0, len(pending), MOST_LAYERS_AT_ONCE):
-            self._solve(np.stack(pending[start : start + MOST_LAYERS_AT_ONCE]), near)
-        results = []
-        for labels, rows in zip(partitions, signs, strict=True):
-            layers = tuple(self._layers[row.tobytes()] for row in rows)
-            evidence = ep.Evidence(*np.transpose([layer.evidence for layer in layers]))
-            log_prior = ep.layer_log_evidence(evidence, self.prior).sum()
-            log_prior = float(np.nan_to_num(log_prior, nan=-1e30))
-            terms = self.appearance.terms(labels)
-            score = log_prior + float(np.dot(terms, self.appearance.weights))
-            results.append(Scored(labels, layers, log_prior, terms, score))
-        return results
-
-    def _solve(self, rows: np.ndarray, near: Scored | None) -> None:
-        signs = torch.from_numpy(rows).to(self.prior.loadings)
-        messages = ep.Messages.blank(signs) if near is None else _inherited(signs, near.layers)
-        solved = ep.solve(self._factors, signs, messages, self.tolerance)
-        margins = solved.margins.cpu().numpy()
-        evidence = torch.stack(list(solved.evidence), 1).double().cpu().numpy()
-        for index, row in enumerate(rows):
-            own = ep.Messages(*(values[index] for values in solved.messages))
-            self._layers[row.tobytes()] = Layer(
-                row, own, margins[index], ep.Evidence(*evidence[index])
-            )
+    def score(self, labels: np.ndarray, near: Scored | None = None) -> Scored:
+        """For (S,) depths. EP starts each unseen layer from the likest one of ``near``."""
+        layers, log_prior, terms = [], 0.0, np.zeros(len(Terms._fields))
+        for depth, signs in enumerate(_signs(labels), start=1):
+            key, members = signs.tobytes(), signs > 0
+            if key not in self._layers:
+                start = _inherited(signs, near.layers if near else ())
+                self._layers[key] = ep.solve(self._factors, signs, start, self.tolerance)
+            layers.append(layer := self._layers[key])
+            if (key, depth) not in self._log_evidences:
+                found = ep.layer_log_evidence(layer.evidence, depth, self.prior)
+                self._log_evidences[key, depth] = found
+            if (segment := members.tobytes()) not in self._terms:
+                self._terms[segment] = self.appearance.segment_terms(members)
+            log_prior += self._log_evidences[key, depth]
+            terms += self._terms[segment]
+        score = log_prior + float(terms @ self.appearance.weights)
+        return Scored(labels, tuple(layers), log_prior, Terms(*terms), score)
 
     def ratings(self, partition: Scored) -> np.ndarray:
         """(S, K): each site's log-probability of each layer given the others, up to a constant."""
-        margins = np.stack([layer.margins for layer in partition.layers], axis=1)
+        margins = np.stack([ep.margins(self._factors, layer) for layer in partition.layers], axis=1)
         passed = log_ndtr(-margins)
         prior = log_ndtr(margins) + passed.cumsum(axis=1) - passed
-        return prior + self.appearance.ratings(partition.labels)
+        return prior + self.appearance.ratings(partition.segments)
 
 
-def _inherited(signs: torch.Tensor, layers: Sequence[Layer]) -> ep.Messages:
-    """For each of (M, S) new layers, the messages of the most similar old one, where y agrees."""
-    earlier = torch.from_numpy(np.stack([layer.signs for layer in layers])).to(signs)
-    closest = (signs.clamp_min(0) @ earlier.clamp_min(0).T).argmax(1)
-    agrees = signs == earlier[closest]
-    by_field = zip(*(layer.messages for layer in layers), strict=True)
-    return ep.Messages(*(torch.stack(values)[closest] * agrees for values in by_field))
+def _inherited(signs: np.ndarray, layers: Sequence[ep.Layer]) -> ep.Messages:
+    """The messages of the old layer that shares most sites with a new one, where y agrees."""
+    if not layers:
+        return ep.Messages.blank(len(signs))
+    members = np.flatnonzero(signs > 0)
+    closest = max(layers, key=lambda layer: np.count_nonzero(layer.signs[members] > 0))
+    return ep.Messages(*(values * (signs == closest.signs) for values in closest.messages))
 
 
 def _signs(labels: np.ndarray) -> np.ndarray:

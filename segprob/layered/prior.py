@@ -16,18 +16,18 @@ from torch import Tensor
 class LayerPrior:
     """loadings: (S, R), the poster's A. discount, concentration: its α_a and α_b."""
 
-    loadings: Tensor
+    loadings: np.ndarray
     discount: float
     concentration: float
 
     @property
-    def noise(self) -> Tensor:
+    def noise(self) -> np.ndarray:
         """(S,) ψ, which gives every site unit variance."""
-        return 1 - self.loadings.square().sum(1)
+        return 1 - (self.loadings**2).sum(axis=1)
 
     def sample(self, count: int, random: np.random.Generator, most_layers: int = 500) -> np.ndarray:
         """(count, S) layer numbers from 0, by running the model forward."""
-        loadings, noise = self.loadings.cpu().numpy(), self.noise.cpu().numpy()
+        loadings, noise = self.loadings, self.noise
         layers = np.full((count, len(loadings)), most_layers)
         for depth in range(most_layers):
             rows = np.flatnonzero((layers == most_layers).any(axis=1))
@@ -42,7 +42,7 @@ class LayerPrior:
 
 
 def threshold_log_density(
-    threshold: np.ndarray, depth: np.ndarray, discount: float, concentration: float
+    threshold: np.ndarray, depth: np.ndarray | int, discount: float, concentration: float
 ) -> np.ndarray:
     """log p_k(δ) = log Beta(Φ(δ); 1 − α_a, α_b + k α_a) + log φ(δ), for depths k from 1."""
     first, second = 1 - discount, concentration + depth * discount

@@ -7,13 +7,11 @@ import torch
 from scipy.spatial.distance import pdist, squareform
 from scipy.special import logit
 
-from segprob.contours.backbone import Folders
-from segprob.contours.cues import Cues, cues_of
-from segprob.contours.network import BoundaryNetwork
+from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
 from segprob.features.color import Lab
 from segprob.features.words import word_counts
-from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, find_regions
+from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, Regions, find_regions
 from segprob.guided.stages import Stages
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.groups import overlaps
@@ -27,15 +25,19 @@ HEURISTIC_RANGE = 0.2
 # A small mask's superpixels grow denser, until it covers this little of its bounding box.
 LEAST_FILLED_SHARE = 0.02
 GUIDANCE_RANGE = 1e-3, 0.995
+# Without a backbone, guidance judges pairs of so many regions, into which the sites are merged.
+PLAIN_REGIONS = 300
 
 
 @dataclass(frozen=True)
 class Scene:
     """sites: (H, W). counts: (S, 2·WORDS). vectors: (S, V), for the likelihood.
 
-    distance, contour, embedding, guidance: for each pair of sites, in the order of
-    ``triu_indices``: their distance over the image's diagonal; the contour strength that parts
-    them; their distance in the embedding; and another model's log-odds that they are joined.
+    distance, contour, embedding: for each pair of sites, in the order of ``triu_indices``: their
+    distance over the image's diagonal; the contour strength that parts them; and their distance
+    in the embedding.
+    guidance: (S, S), the chance that two sites are joined, by the guided model's classifiers.
+    regions: (S,) the region in which those saw each site. tree: the regions' linkage matrix.
     """
 
     sites: np.ndarray
@@ -46,20 +48,28 @@ class Scene:
     contour: np.ndarray | None = None
     embedding: np.ndarray | None = None
     guidance: np.ndarray | None = None
+    regions: np.ndarray | None = None
+    tree: np.ndarray | None = None
 
-    def pair_table(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-        """(pairs, 3, 11 or 13): the pair classifier's inputs."""
+    def pair_table(self, affinity: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """(pairs, 3, 11 or 13): the inputs of that prior's pair classifier."""
         distance = self.distance[rows]
         near = np.log(distance + 0.01)
         columns = [distance, near, near**2]
-        if self.contour is not None and self.embedding is not None:
+        if affinity != "distance":
+            assert self.contour is not None and self.embedding is not None
             contour, gap = self.contour[rows], self.embedding[rows]
             root = np.sqrt(contour)
             columns += [contour, root, contour**2, contour * near, root * near]
             columns += [gap, np.sqrt(gap), gap * near]
-        if self.guidance is not None:
-            columns += [self.guidance[rows], self.guidance[rows] * near]
+        if affinity == "guided":
+            log_odds = logit(squareform(self.guidance, checks=False)[rows])
+            columns += [log_odds, log_odds * near]
         return np.stack(columns, dtype=np.float32).T
+
+    def best_pairs(self, affinity: np.ndarray) -> np.ndarray:
+        """(S, S): the guidance or, without any, the prior's pair probabilities."""
+        return affinity if self.guidance is None else self.guidance
 
     def heuristic_correlation(self) -> np.ndarray:
         """PYheur: a squared exponential in distance, weakened across contours."""
@@ -68,28 +78,36 @@ class Scene:
 
 
 def scene_of(model: LayeredSettings, picture: Picture, seed: int) -> Scene:
-    if model.affinity == "guided":
-        stages = Stages.of(model)
-        return guided_scene(model, picture, stages.cues([picture])[0], stages.guidance(), seed)
-    if model.affinity == "distance":
-        return _describe(model, picture, None, seed)
-    (cues,) = cues_of([picture], BoundaryNetwork, model.weights, Folders())
-    return _describe(model, picture, cues, seed)
+    stages = Stages.of(model)
+    cues = None if model.affinity == "distance" else stages.cues([picture])[0]
+    scene = describe(model, picture, cues, seed)
+    return with_guidance(model, scene, picture, cues, stages.guidance()) if model.cued else scene
 
 
-def guided_scene(
-    model: LayeredSettings, picture: Picture, cues: Cues, learned: LearnedGuidance, seed: int
+def with_guidance(
+    model: LayeredSettings,
+    scene: Scene,
+    picture: Picture,
+    cues: Cues | None,
+    learned: LearnedGuidance,
 ) -> Scene:
-    """Each superpixel takes the pair probabilities of the guided region that holds most of it."""
-    scene = _describe(model, picture, cues, seed)
-    regions = find_regions(picture, cues, learned.judge, MOST_REGIONS, model.n_segments)
+    """Each site takes the pair probabilities of the region that holds most of it."""
+    if model.affinity == "guided":
+        assert cues is not None
+        regions = find_regions(picture, cues, learned.judge, MOST_REGIONS, model.n_segments)
+    else:
+        regions = Regions.of(scene.sites, scene.graph, learned.judge, PLAIN_REGIONS)
     region = overlaps(scene.sites, regions.sites).argmax(axis=1)
-    same = squareform(learned.same_segment(regions)[region][:, region], checks=False)
-    return replace(scene, guidance=logit(same.clip(*GUIDANCE_RANGE)))
+    same = learned.same_segment(regions).clip(*GUIDANCE_RANGE)[region][:, region]
+    tree = regions.hierarchy.linkage() if len(regions.graph.area) > 1 else None
+    return replace(scene, guidance=same, regions=region, tree=tree)
 
 
-def _describe(model: LayeredSettings, picture: Picture, cues: Cues | None, seed: int) -> Scene:
-    """The user's own contours, if the picture has them, take the place of the network's."""
+def describe(model: LayeredSettings, picture: Picture, cues: Cues | None, seed: int) -> Scene:
+    """The user's own contours, if the picture has them, take the place of the network's.
+
+    The poster's models have SLIC's superpixels, and the others' follow the contours.
+    """
     lab, weight = Lab()(picture), picture.weight
     if cues is not None and picture.contours is not None:
         near = torch.nn.functional.max_pool2d(picture.contours[None], 3, 1, 1)
@@ -97,7 +115,7 @@ def _describe(model: LayeredSettings, picture: Picture, cues: Cues | None, seed:
         cues = replace(cues, line=line[0], near=near[0])
     sites = flat_sites(picture, model.n_segments)
     if sites is None:
-        strength = None if cues is None else cues.line.cpu().numpy()
+        strength = cues.line.cpu().numpy() if cues is not None and model.cued else None
         count = model.superpixels / max(float(weight.mean()), LEAST_FILLED_SHARE)
         sites = compact_sites(lab.cpu().numpy(), strength, round(count))
     sites = fit_to_picture(sites, picture)

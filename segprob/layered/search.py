@@ -1,6 +1,7 @@
 """Stochastic search for probable partitions."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from segprob.layered.moves import Moves
 from segprob.layered.posterior import Posterior, Scored
 from segprob.numerics.groups import overlaps
 
-PROPOSALS_AT_ONCE = 10
-DRAWS_PER_PROPOSAL = 6
+# A round tries the ranked transfers until so many have failed, then so many shifts and swaps.
+FAILURES, SHIFTS, SWAPS = 8, 2, 2
 LEAST_GAIN = 0.05
 LEAST_DIFFERENCE = 0.04
 
@@ -19,7 +20,6 @@ def search(
     posterior: Posterior,
     starts: Sequence[np.ndarray],
     pieces: np.ndarray,
-    affinity: np.ndarray,
     proposals: int,
     random: np.random.Generator,
     chains: int = 1,
@@ -27,34 +27,53 @@ def search(
 ) -> list[Scored]:
     """Every partition scored while climbing from the best ``chains`` starts, best first.
 
-    Each round scores a batch of unseen proposals and moves to the best, if it gains. With
-    ``counts``, only partitions of that many layers are proposed.
+    With ``counts``, only partitions of that many layers are proposed.
     """
-    seen = {start.labels.tobytes(): start for start in posterior.score(starts)}
-    allowed = counts or range(1, MAX_SEGMENTS + 1)
+    seen: dict[bytes, Scored] = {}
+    near = None
+    for labels in starts:
+        seen[labels.tobytes()] = near = posterior.score(labels, near)
+    moves, allowed = Moves(posterior, pieces, random), counts or range(1, MAX_SEGMENTS + 1)
     for start in distinct(_ranked(seen), posterior.appearance.mass, chains):
-        moves = Moves(start, posterior, pieces, affinity, random)
-        for done in range(0, proposals, PROPOSALS_AT_ONCE):
-            batch = _unseen(moves, min(PROPOSALS_AT_ONCE, proposals - done), seen, allowed)
-            scored = {s.labels.tobytes(): s for s in posterior.score(batch, near=moves.current)}
-            seen |= scored
-            if scored and (best := _ranked(scored)[0]).score > moves.current.score + LEAST_GAIN:
-                moves = Moves(best, posterior, pieces, affinity, random)
+        chain, left_before = _Chain(moves, start, proposals, seen, allowed), None
+        while chain.left and chain.left != left_before:
+            left_before = chain.left
+            chain.take_round()
     return _ranked(seen)
 
 
-def _unseen(
-    moves: Moves, count: int, seen: Collection[bytes], allowed: Collection[int]
-) -> list[np.ndarray]:
-    """Up to ``count`` new proposals, each with an ``allowed`` number of layers."""
-    batch = {}
-    for _ in range(DRAWS_PER_PROPOSAL * count):
-        labels = moves.propose()
-        if labels.tobytes() not in seen and labels.max() + 1 in allowed:
-            batch[labels.tobytes()] = labels
-        if len(batch) == count:
-            break
-    return list(batch.values())
+@dataclass
+class _Chain:
+    """left: how many more proposals it may score. seen: those of every chain, by their labels."""
+
+    moves: Moves
+    current: Scored
+    left: int
+    seen: dict[bytes, Scored]
+    allowed: Collection[int]
+
+    def take_round(self) -> None:
+        """Once a layer has changed, the ranking of its other transfers no longer holds."""
+        changed, failures = np.zeros(len(self.current.labels), bool), 0
+        for transfer in self.moves.transfers(self.current):
+            if failures == FAILURES or not self.left:
+                break
+            if not changed[touched := transfer.source | transfer.target].any():
+                gained = self.attempt(self.moves.apply(transfer, self.current.labels))
+                changed[touched] = bool(gained)
+                failures += gained is False
+        for move in [self.moves.shift] * SHIFTS + [self.moves.swap] * SWAPS:
+            self.attempt(move(self.current))
+
+    def attempt(self, labels: np.ndarray) -> bool | None:
+        """Move there if that gains, and say whether it did; None if it was not worth scoring."""
+        if not self.left or labels.tobytes() in self.seen or labels.max() + 1 not in self.allowed:
+            return None
+        self.left -= 1
+        self.seen[labels.tobytes()] = scored = self.moves.posterior.score(labels, self.current)
+        if gained := scored.score > self.current.score + LEAST_GAIN:
+            self.current = scored
+        return gained
 
 
 def _ranked(partitions: dict[bytes, Scored]) -> list[Scored]:

@@ -12,15 +12,20 @@ from segprob.schema import Place, SegmentCounts, settings
 class LayeredSettings(ModelSettings):
     """docs/settings.md describes the fields."""
 
-    affinity: Literal["all", "distance", "heuristic", "guided"] = "all"
+    affinity: Literal["all", "poster", "distance", "heuristic", "guided"] = "all"
     n_segments: SegmentCounts | None = None
     superpixels: Annotated[int, Field(ge=2, le=4000)] = 800
     rank: Annotated[int, Field(ge=1, le=256)] = 32
-    proposals: Annotated[int, Field(ge=0, le=20_000)] = 200
+    proposals: Annotated[int, Field(ge=0, le=20_000)] = 80
     chains: Annotated[int, Field(ge=1, le=14)] = 1
     linkage: Annotated[float, Field(gt=0, lt=1)] | None = None
     weights: Place = None
     backbone: Place = None
+
+    @property
+    def cued(self) -> bool:
+        """Whether the model has our additions to the poster's."""
+        return self.affinity in ("all", "guided")
 
     @property
     def hints(self) -> tuple[str, ...]:

@@ -32,9 +32,10 @@ BITS = 1 / math.log(2)
 # Floors on density ratios and on p keep every product clear of denormals, which are slow.
 LEAST_EXPONENT = -60.0
 LEAST_MIXING = 1e-12
-CPU_CHUNK_VALUES = 700_000
-DEVICE_CHUNK_VALUES = 1 << 29
-LEAST_CHUNK_SITES, MOST_CPU_CHUNK_SITES = 1024, 32_768
+# A chunk's working values: for a batch on a CPU, and for each image elsewhere.
+CPU_CHUNK_VALUES, DEVICE_CHUNK_VALUES = 700_000, 1 << 25
+# A chunk's moments are one float32 sum, which more sites than this would round too coarsely.
+LEAST_CHUNK_SITES, MOST_CPU_CHUNK_SITES, MOST_DEVICE_CHUNK_SITES = 1024, 32_768, 1 << 18
 
 
 def augmented(features: Tensor) -> Quadratics:
@@ -75,9 +76,9 @@ class Problem:
     def chunks(self, components: int) -> list[slice]:
         """Runs of sites whose working arrays fit a CPU's cache, or a GPU's memory."""
         table = self.quadratics.table
-        budget = CPU_CHUNK_VALUES if table.is_cpu else DEVICE_CHUNK_VALUES // len(table)
+        budget = CPU_CHUNK_VALUES if table.is_cpu else DEVICE_CHUNK_VALUES
         step = max(LEAST_CHUNK_SITES, budget // (components * self.quadratics.width))
-        step = min(step, MOST_CPU_CHUNK_SITES) if table.is_cpu else step
+        step = min(step, MOST_CPU_CHUNK_SITES if table.is_cpu else MOST_DEVICE_CHUNK_SITES)
         return [slice(start, start + step) for start in range(0, table.shape[2], step)]
 
 

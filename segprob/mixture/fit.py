@@ -68,8 +68,7 @@ def _fit_batch(
     problem = _problem(model, items, features, weight, 1)
 
     def run(state: MixtureState) -> list[list[Fit]]:
-        stopping = model.max_iterations, model.tolerance
-        return iterate(problem, state, *stopping, model.history, model.compile)
+        return iterate(problem, state, model.max_iterations, model.tolerance, model.history)
 
     if stride == 1:
         return run(_start(model, items, problem, features, weight, 1, seed))

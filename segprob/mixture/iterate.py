@@ -1,8 +1,7 @@
 """Running EM until each fit of a batch has converged."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple
 
 import torch
@@ -14,7 +13,6 @@ from segprob.mixture.student_t import Components
 CHECK_EVERY = 4
 # The ν of a component with less of the image than this is too loosely held to wait for.
 LEAST_WATCHED_SHARE = 0.01
-Step = Callable[[Problem, MixtureState, bool], MixtureState]
 
 
 class Trace(NamedTuple):
@@ -120,23 +118,19 @@ def iterate(
     max_iterations: int,
     tolerance: float,
     history: bool = False,
-    compiled: bool = False,
 ) -> list[list[Fit]]:
     """Fits by image, then in the order of ``state.mixing``.
 
     The host looks only every CHECK_EVERY iterations, and records a converged fit as it stands
-    then, whatever the rest of the batch does. Finished fits leave the batch, unless the step is
-    ``compiled``, when each new shape would cost a compilation.
+    then, whatever the rest of the batch does. Finished fits leave the batch.
     """
     progress = [[_Progress() for _ in state.mixing] for _ in state.components.mean]
-    batch, step = _Batch(problem, state, progress), _compiled_step() if compiled else em_step
+    batch = _Batch(problem, state, progress)
     for done in range(0, max_iterations, CHECK_EVERY):
         count = min(CHECK_EVERY, max_iterations - done)
         is_last = done + count == max_iterations
-        needs_resp = [compiled or history] * (count - 1) + [
-            compiled or history or is_last or tolerance > 0
-        ]
-        batch = _advance(batch, step, needs_resp, history)
+        needs_resp = [history] * (count - 1) + [history or is_last or tolerance > 0]
+        batch = _advance(batch, needs_resp, history)
         for row, column, running in batch.running():
             trace = Trace.join(running.traces)
             converged = trace.has_converged(tolerance, with_dof=problem.settles_dof)
@@ -144,15 +138,17 @@ def iterate(
                 running.result = batch.finished(row, column, trace, converged)
         if not batch.running():
             break
-        batch = batch if compiled else batch.without_finished()
+        batch = batch.without_finished()
     return [[fit.result for fit in fits if fit.result] for fits in progress]
 
 
-def _advance(batch: _Batch, step: Step, needs_resp: Sequence[bool], history: bool) -> _Batch:
+def _advance(batch: _Batch, needs_resp: Sequence[bool], history: bool) -> _Batch:
     """Take one step for each of ``needs_resp``, then bring the steps' traces to the host."""
     steps = []
     for keep_resp in needs_resp:
-        batch = _Batch(batch.problem, step(batch.problem, batch.state, keep_resp), batch.progress)
+        batch = _Batch(
+            batch.problem, em_step(batch.problem, batch.state, keep_resp), batch.progress
+        )
         steps.append(_traced(batch.state))
         for row, column, running in batch.running() if history else ():
             running.history.append(batch.probs(row, column).half())
@@ -170,9 +166,3 @@ def _traced(state: MixtureState) -> tuple[Tensor, Tensor, Tensor]:
     dof = state.components.dof
     gaussian_dof = torch.full_like(state.shares, torch.inf)
     return state.log_likelihood, state.shares, gaussian_dof if dof is None else dof
-
-
-@cache
-def _compiled_step() -> Step:
-    """torch compiles at most eight shapes of a function, and runs any further ones eagerly."""
-    return torch.compile(em_step, dynamic=False)

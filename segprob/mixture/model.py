@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from segprob.core.model import BatchModel
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
+from segprob.mixture.em import DEVICE_CHUNK_VALUES
 from segprob.mixture.fit import fit_pictures
 from segprob.mixture.settings import AUTOMATIC_COUNTS, MixtureSettings
+from segprob.numerics.quadratics import MOST_LIFTED
 from segprob.schema import settings
 
 # Working float32 maps for each component, and for each feature.
@@ -22,7 +24,12 @@ class StudentMixture(MixtureSettings, BatchModel):
         features = len(picture.pixels) + self.orientations * self.scales
         kept = self.max_iterations + self.warmup if self.history else 0
         maps = (MAPS_PER_COMPONENT + kept) * components + MAPS_PER_FEATURE * features
-        return 4 * picture.size[0] * picture.size[1] * maps
+        pixels = picture.size[0] * picture.size[1]
+        # Too many features to lift need a chunk of each component's own copy.
+        copies = (features >= MOST_LIFTED) * min(
+            DEVICE_CHUNK_VALUES, pixels * components * features
+        )
+        return 4 * (pixels * maps + copies)
 
     def many(self, pictures: Sequence[Picture], seed: int) -> list[Segmentation]:
         return fit_pictures(self, pictures, seed)

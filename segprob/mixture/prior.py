@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from segprob.runtime import exact_convolutions
+
 
 class Neighbourhood(Protocol):
     """The paper's G: a weighted mean over each site's neighbours."""
@@ -34,9 +36,14 @@ def gaussian_kernel(sigma: float, size: tuple[int, ...], like: Tensor) -> tuple[
 
 def convolve(maps: Tensor, factors: tuple[Tensor, ...]) -> Tensor:
     """Convolve (B, C, H, W) maps with one odd-sized kernel, or with a column and then a row."""
-    if len(factors) == 2:
-        return _down_columns(_down_columns(maps, factors[0]).mT, factors[1]).mT.contiguous()
-    (kernel,), channels = factors, maps.shape[1]
+    with exact_convolutions:
+        if len(factors) == 2:
+            return _down_columns(_down_columns(maps, factors[0]).mT, factors[1]).mT.contiguous()
+        return _in_one_pass(maps, *factors)
+
+
+def _in_one_pass(maps: Tensor, kernel: Tensor) -> Tensor:
+    channels = maps.shape[1]
     padding = kernel.shape[0] // 2, kernel.shape[1] // 2
     weights = kernel.flip(0, 1).repeat(channels, 1, 1, 1)
     maps = maps.contiguous(memory_format=torch.channels_last)

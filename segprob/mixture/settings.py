@@ -35,7 +35,6 @@ class MixtureSettings(ModelSettings):
     restarts: Annotated[int, Field(ge=1, le=32)] = 1
     refit: bool = True
     history: bool = False
-    compile: bool = False
 
     @property
     def hints(self) -> tuple[str, ...]:

@@ -50,6 +50,8 @@ def mahalanobis_forms(components: Components) -> Tensor:
     identity = torch.eye(mean.shape[-1], dtype=mean.dtype, device=mean.device).expand_as(tril)
     centring = torch.cat([-mean[..., None], identity], -1)
     whitening = torch.linalg.solve_triangular(tril, centring, upper=False)
+    # With one row this would be an outer product, for which CUDA needs Triton and a compiler.
+    whitening = torch.nn.functional.pad(whitening, (0, 0, 0, 1))
     return whitening.mT @ whitening
 
 

@@ -51,8 +51,8 @@ def principal_components(
     """Whiten (F, n) values along the fewest axes that keep a share ``variance``."""
     centre = sample.mean(1)
     centred = sample - centre[:, None]
-    values, axes = torch.linalg.eigh(centred @ centred.T / sample.shape[1])
-    values, axes = values.flip(0).clamp_min(0), axes.flip(1)
+    values, axes = torch.linalg.eigh((centred @ centred.T / sample.shape[1]).double())
+    values, axes = values.flip(0).clamp_min(0).to(sample), axes.flip(1).to(sample)
     needed = (values.cumsum(0) - values < variance * values.sum()) & (values > 1e-10 * values[0])
     count = max(1, min(int(needed.sum()), most or len(values)))
     # An eigenvector's sign is arbitrary; fixing it makes the features reproducible.

@@ -1,4 +1,4 @@
-"""The two heavy sums of EM and of EP: quadratic forms of all points, and their weighted moments.
+"""The two heavy sums of EM: quadratic forms of all points, and their weighted moments.
 
 A form or a moment is one (D, D) matrix for each of C components.
 """
@@ -74,10 +74,10 @@ class LiftedQuadratics(Quadratics):
         return 1
 
 
-def quadratics_of(points: Tensor, most_lifted: int = MOST_LIFTED) -> Quadratics:
+def quadratics_of(points: Tensor) -> Quadratics:
     """The faster layout for (B, D, N) points; lifting takes D² values a point."""
     side, device = points.shape[1], points.device
-    if side > most_lifted:
+    if side > MOST_LIFTED:
         return Quadratics(points)
     triangle = torch.triu_indices(side, side, device=device)
     places = torch.arange(triangle.shape[1], device=device)

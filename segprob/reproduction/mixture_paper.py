@@ -1,12 +1,17 @@
 """Table 1 and Figures 1 and 2 of Vacher, Mamassian and Coen-Cagli."""
 
+from typing import Any
+
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.optimize import linear_sum_assignment
+from tqdm import tqdm
 
 from segprob.api import evaluate
-from segprob.evaluation.scores import MEASURES, Scores
+from segprob.evaluation.pooling import at_best_per_image, pooled, stack_scales
+from segprob.evaluation.scores import MEASURES, Scores, Truth
 from segprob.mixture.sample import sample_image
+from segprob.numerics.thinning import label_boundaries
 from segprob.plotting.figures import gallery
 from segprob.plotting.pictures import paint
 from segprob.reproduction.workbench import Workbench
@@ -18,6 +23,14 @@ PUBLISHED = {
     "gaussian": (0.246, 0.669, 0.475, 0.168),
     "gaussian_noprior": (0.171, 0.587, 0.382, 0.145),
 }
+CONVERGED = {"tolerance": 1e-4, "max_iterations": 300}
+# Beside the defaults: all four with one floor, and all four with none of our additions.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "like for like": CONVERGED | {"floor": 0.05, "warmup": 200},
+    "as described": CONVERGED | {"floor": 1e-6, "warmup": 0, "local_start": False},
+}
+# Deviations in pixels of the blurs that take the speckle out of τ.
+BLURS = (0, 1, 2)
 # The maps' certainty, and the paper's σ for them.
 UNCERTAINTY = {"low": (12.0, 5.25), "high": (1.2, 10.25)}
 
@@ -34,10 +47,30 @@ def table_1(bench: Workbench) -> None:
             )
             for protocol in ("auto", "ods"):
                 automatic.append([name, view, protocol, *(scores[protocol][m] for m in MEASURES)])
+        for variant, changes in VARIANTS.items():
+            summary = bench.benchmark(f"{name}_{variant.replace(' ', '_')}", name, **changes)
+            ours = (summary["ois"][measure] for measure in ("ari", "pri", "fb", "fop"))
+            best.append([name, variant, *ours, *summary["ois_mean_of_images"].values()])
     header = ["model", "from", "aRI", "RI", "F_b", "F_op", "mean F_b", "mean F_op"]
     bench.add_table("Table 1: the best K for each image and score (OIS)", header, best)
     title = "The model's own K (auto) and the best fixed K (ods)"
     bench.add_table(title, ["model", "from", "protocol", *MEASURES], automatic)
+
+
+def speckle(bench: Workbench) -> None:
+    """F_b without the prior, when τ is blurred before its labels are taken."""
+    tables: dict[int, list[np.ndarray]] = {blur: [] for blur in BLURS}
+    for sample in tqdm(bench.samples, "speckle", disable=None):
+        result, truth = bench.segment(sample.image, "student_noprior"), Truth(sample.annotations())
+        for blur, table in tables.items():
+            maps = (
+                gaussian_filter(x.probs, (0, blur, blur)) for x in (result, *result.alternatives)
+            )
+            lines = (label_boundaries(probs.argmax(axis=0)) for probs in maps)
+            table.append(np.stack([Scores(*truth.match(each)).to_array() for each in lines]))
+    best = {blur: pooled(at_best_per_image(stack_scales(x), "fb")) for blur, x in tables.items()}
+    rows = [[blur, *map(float, (x.fb, x.fb_precision, x.fb_recall))] for blur, x in best.items()]
+    bench.add_table("student_noprior's speckle (OIS)", ["blur", "F_b", "precision", "recall"], rows)
 
 
 def figure_1(bench: Workbench) -> None:

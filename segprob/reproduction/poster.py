@@ -2,23 +2,18 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from tqdm import tqdm
 
 from segprob.evaluation.boundaries import Matches
-from segprob.evaluation.scores import Truth
 from segprob.experiments.options import Data
 from segprob.io.datasets import find_root
-from segprob.io.labels import Annotations
-from segprob.io.settings import Reading
-from segprob.layered.fit import build_posterior, explore
+from segprob.layered.fit import build_appearance, build_prior, explore
 from segprob.layered.learned import learned_for
+from segprob.layered.posterior import Posterior
 from segprob.layered.scene import scene_of
 from segprob.layered.trees import largest_first
-from segprob.pipeline import read_job
 from segprob.plotting.figures import gallery, panels
 from segprob.plotting.pictures import paint
 from segprob.registry import build_model
@@ -34,15 +29,19 @@ PUBLISHED = {
     "gpb": (0.80, 0.58),
     "layered_heur": (0.60, 0.45),
     "layered_dist": (0.69, 0.50),
-    "layered": (0.76, 0.54),
+    "layered_all": (0.76, 0.54),
 }
-PRIORS = ("layered_heur", "layered_dist", "layered")
-WITHOUT_SEARCH: dict[str, dict[str, Any]] = {
-    "no_search": {"proposals": 0},
-    "linkage": {"linkage": 0.6},
-}
+PRIORS = ("layered_heur", "layered_dist", "layered_all")
 RANKS = (4, 8, 16, 32, 64)
-FEW_IMAGES = 20
+FEW_IMAGES, EVERY_NTH_MET = 20, 2
+
+
+class _Met(NamedTuple):
+    """(n,) each, for partitions that one search scored."""
+
+    log_prior: np.ndarray
+    layers: np.ndarray
+    rand: np.ndarray
 
 
 def table(bench: Workbench) -> None:
@@ -56,17 +55,13 @@ def table(bench: Workbench) -> None:
     for name, published in PUBLISHED.items():
         if name != "gpb" or (find_root(Path(str(data.root))) / "ucm2").is_dir():
             add(name, bench.benchmark(name), published)
-    for name, changes in WITHOUT_SEARCH.items():
-        add(
-            f"layered, {name.replace('_', ' ')}",
-            bench.benchmark(f"layered_{name}", "layered", **changes),
-        )
-    add("one_segment", bench.benchmark("one_segment"))
+    for name in ("layered", "one_segment"):
+        add(name, bench.benchmark(name))
     if bench.options.labelme:
         labelme = Data(root=bench.options.labelme, split=None, limit=data.limit)
         add(
-            "layered on LabelMe",
-            bench.benchmark("layered_labelme", "layered", labelme),
+            "layered_all on LabelMe",
+            bench.benchmark("layered_labelme", "layered_all", labelme),
             (0.73, 0.55),
         )
     header = [
@@ -83,53 +78,35 @@ def table(bench: Workbench) -> None:
 
 
 def prior_figures(bench: Workbench) -> None:
-    """Samples from each prior, its probability of human partitions, and score against quality."""
-    device, random = torch.device(bench.run.device), np.random.default_rng(bench.options.seed)
-    model, samples, candidates = build_model("layered"), [], []
-    log_priors: list[np.ndarray] = []
-    for index, sample in enumerate(tqdm(bench.samples, "priors", disable=None)):
-        job, humans = read_job(model, sample.image, Reading()), bench.humans(sample)
-        if job.picture.size != job.size:
-            continue
+    """Samples from each prior, its probability of human partitions, and that against quality.
+
+    The three priors share their superpixels and their rank, so their probabilities compare.
+    """
+    models, seed = [build_model(name) for name in PRIORS], bench.options.seed
+    random, log_priors, searches = np.random.default_rng(seed), [], []
+    samples: list[list[tuple[str, np.ndarray]]] = []
+    for picture, truth in bench.pictures(models[-1], "priors"):
+        assert truth.humans is not None
         with full_precision():
-            # All three priors are put on the same superpixels, so their probabilities compare.
-            scene = scene_of(model, job.picture.to(device), bench.options.seed)
-            partitions = [largest_first(row) for row in majority_labels(scene.sites, humans)]
-            row = []
-            for name in PRIORS:
-                seen = replace(scene, contour=None) if name == "layered_dist" else scene
-                posterior, affinity = build_posterior(
-                    seen, learned_for(build_model(name)), model.rank, device
-                )
-                orders = [
-                    posterior.score([p.max() - p if back else p for p in partitions])
-                    for back in (0, 1)
-                ]
-                row.append(np.max([[s.log_prior for s in order] for order in orders], axis=0))
-                if not log_priors:
-                    drawn = (
-                        paint(largest_first(z)[scene.sites])
-                        for z in posterior.prior.sample(4, random)
-                    )
-                    samples.append(
-                        [("image", job.preview), *((name, picture) for picture in drawn)]
-                    )
-            log_priors.append(np.array(row))
-            if index < FEW_IMAGES:
-                ranked, truth = (
-                    explore(model, scene, posterior, affinity, 0),
-                    Truth(Annotations(list(humans))),
-                )
-                scored = [
-                    (p.score - ranked[0].score, truth.score(p.labels[scene.sites], Matches()).pri)
-                    for p in ranked[::3]
-                ]
-                candidates.append(np.array(scored).T)
-    if log_priors:
-        bench.add_figure("prior_samples", "Partitions sampled from each prior", gallery(samples))
-        _human_probability(bench, np.concatenate(log_priors, axis=1))
-    if candidates:
-        _score_against_rand(bench, candidates)
+            scene = scene_of(models[-1], picture, seed)
+            built = [build_prior(m, scene, learned_for(m), picture.pixels.device) for m in models]
+            appearance = build_appearance(scene, learned_for(models[-1]))
+        posteriors = [Posterior(prior, appearance) for prior, _ in built]
+        partitions = [largest_first(row) for row in majority_labels(scene.sites, truth.humans)]
+        log_priors.append([[each.score(z).log_prior for z in partitions] for each in posteriors])
+        met = explore(models[-1], scene, posteriors[-1], built[-1][1], seed)[::EVERY_NTH_MET]
+        rand = [truth.score(each.labels[scene.sites], Matches()).pri for each in met]
+        searches.append(
+            _Met(*np.array([[x.log_prior for x in met], [len(x.layers) for x in met], rand]))
+        )
+        if not samples:
+            image = picture.photograph().permute(1, 2, 0).cpu().numpy()
+            for name, (prior, _) in zip(PRIORS, built, strict=True):
+                drawn = (paint(largest_first(z)[scene.sites]) for z in prior.sample(4, random))
+                samples.append([("image", image), *((name, each) for each in drawn)])
+    bench.add_figure("prior_samples", "Partitions sampled from each prior", gallery(samples))
+    _human_probability(bench, np.concatenate(log_priors, axis=1))
+    _prior_against_rand(bench, searches)
 
 
 def _human_probability(bench: Workbench, log_priors: np.ndarray) -> None:
@@ -147,19 +124,33 @@ def _human_probability(bench: Workbench, log_priors: np.ndarray) -> None:
     )
 
 
-def _score_against_rand(bench: Workbench, candidates: list[np.ndarray]) -> None:
-    figure, cells = panels(min(3, len(candidates)))
-    for axes, (score, rand) in zip(cells, candidates, strict=False):
-        axes.scatter(score, rand, s=10)
-        axes.set(xlabel="log posterior, from the best", ylabel="PRI")
-    mean = np.nanmean([correlation(*pair) for pair in candidates])
-    bench.add_figure("score_and_rand", "Partitions met in search", figure, mean_correlation=mean)
+def _prior_against_rand(bench: Workbench, searches: list[_Met]) -> None:
+    """Each further layer lowers the prior, so partitions of equally many are also compared."""
+    figure, cells = panels(min(3, len(searches)))
+    for axes, met in zip(cells, searches, strict=False):
+        dots = axes.scatter(met.log_prior, met.rand, s=14, c=met.layers)
+        axes.set(xlabel="log prior", ylabel="PRI")
+        figure.colorbar(dots, label="layers")
+
+    def centred(values: np.ndarray, layers: np.ndarray) -> np.ndarray:
+        alike = layers[:, None] == layers
+        return values - alike @ values / alike.sum(axis=1)
+
+    overall = [correlation(met.log_prior, met.rand) for met in searches]
+    within = [correlation(*(centred(x, m.layers) for x in (m.log_prior, m.rand))) for m in searches]
+    bench.add_figure(
+        "prior_and_rand",
+        "Partitions met in search",
+        figure,
+        mean_correlation=np.nanmean(overall),
+        mean_correlation_at_equal_layers=np.nanmean(within),
+    )
 
 
 def modes(bench: Workbench) -> None:
     rows = []
     for sample in bench.samples[:3]:
-        result = bench.segment(sample.image, "layered", chains=3)
+        result = bench.segment(sample.image, "layered_all", chains=3)
         found = (result, *result.alternatives[:3])
         rows.append(
             [
@@ -173,7 +164,7 @@ def modes(bench: Workbench) -> None:
 def ranks(bench: Workbench) -> None:
     data = replace(bench.options.data, limit=min(len(bench.samples), FEW_IMAGES))
     summaries = [
-        bench.benchmark(f"layered_rank{rank}", "layered", data, rank=rank) for rank in RANKS
+        bench.benchmark(f"layered_rank{rank}", "layered_all", data, rank=rank) for rank in RANKS
     ]
     figure, (quality, time) = panels(2)
     for measure in ("pri", "covering"):

@@ -6,18 +6,29 @@ from segprob.experiments.benchmark import samples_of
 from segprob.experiments.options import ReproduceOptions
 from segprob.experiments.run import Run
 from segprob.io.atomic import write_json, write_text
-from segprob.reproduction import guided, mixture_paper, poster, variability
+from segprob.reproduction import (
+    depth,
+    guided,
+    layers,
+    mixture_paper,
+    observers,
+    poster,
+    variability,
+)
 from segprob.reproduction.workbench import Workbench
 
 PARTS = {
     "mixture": (
         mixture_paper.table_1,
+        mixture_paper.speckle,
         mixture_paper.figure_1,
         mixture_paper.figure_2,
         variability.figures_3_to_5,
     ),
-    "layered": (poster.table, poster.prior_figures, poster.modes, poster.ranks),
+    "layered": (poster.table, poster.prior_figures, poster.modes, poster.ranks, layers.table),
+    "depth": (depth.shapes, depth.figures),
     "guided": (guided.tables, guided.mosaics),
+    "observers": (observers.maps, observers.settings),
 }
 
 

@@ -1,22 +1,30 @@
 """What the parts of ``segprob reproduce`` share: the data, benchmarks, and the growing report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from matplotlib.figure import Figure
+from tqdm import tqdm
 
 from segprob.api import segment
+from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
 from segprob.errors import InputError
+from segprob.evaluation.scores import Truth
 from segprob.experiments.benchmark import benchmark
 from segprob.experiments.options import BenchmarkOptions, Data, ReproduceOptions
 from segprob.experiments.run import SCORES, Run
 from segprob.io.atomic import staged
 from segprob.io.datasets import Sample
+from segprob.io.labels import Annotations
+from segprob.io.settings import Reading
 from segprob.io.tables import to_markdown
+from segprob.numerics.resample import pick
+from segprob.pipeline import read_job
 from segprob.registry import build_model
 
 
@@ -64,6 +72,13 @@ class Workbench:
 
     def segment(self, image: Any, model: Any, **changes: Any) -> Segmentation:
         return segment(image, model, seed=self.options.seed, device=self.run.device, **changes)
+
+    def pictures(self, model: Any, name: str) -> Iterator[tuple[Picture, Truth]]:
+        """Each image as ``model`` sees it, on the device, and its annotations at that size."""
+        for sample in tqdm(self.samples, name, disable=None):
+            picture = read_job(model, sample.image, Reading()).picture
+            humans = pick(self.humans(sample), picture.size)
+            yield picture.to(torch.device(self.run.device)), Truth(Annotations(list(humans)))
 
     def humans(self, sample: Sample) -> np.ndarray:
         return sample.annotations().labels

@@ -42,7 +42,7 @@ def train(model: Any, options: TrainOptions, run: Run) -> str:
             note(f"{name} {value:.4g} at step {step}")
 
         start = None if options.start == SHIPPED else options.start
-        recipe = Recipe(model, samples, Course(effort, continues, log), start, run)
+        recipe = Recipe(model, samples, Course(effort, continues, log), start, options.stages, run)
         stages = recipe.pending()
         in_the_way = [path for path in map(recipe.path, stages) if path.exists()]
         if in_the_way and not options.overwrite:

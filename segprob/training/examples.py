@@ -78,12 +78,18 @@ def boundary_target(humans: Tensor) -> Tensor:
     return torch.from_numpy(target / len(humans))
 
 
-def make_examples(samples: Sequence[Sample], course: Course, stimuli: bool) -> list[Example]:
-    """For each sample, its photograph, a mosaic of its fold's textures, and perhaps stimuli."""
-    folds = [index % FOLDS for index in range(len(samples))]
-    examples = course.each(_photograph, list(zip(samples, folds, strict=True)), "photographs")
+def photographs_of(samples: Sequence[Sample], course: Course) -> list[Example]:
+    dealt = [(sample, index % FOLDS) for index, sample in enumerate(samples)]
+    return course.each(_photograph, dealt, "photographs")
+
+
+def synthetic_examples(
+    photographs: Sequence[Example], course: Course, stimuli: bool
+) -> list[Example]:
+    """For each photograph, a mosaic of its fold's textures, and perhaps stimuli."""
+    examples, folds = [], [example.fold for example in photographs]
     for fold in range(FOLDS):
-        own = [example for example in examples[: len(samples)] if example.fold == fold]
+        own = [example for example in photographs if example.fold == fold]
         textures = [patch for x in own for patch in textures_in(x.image / 255, x.target[1] == 0)]
         if len(textures) > 1:
             random = np.random.default_rng(fold)

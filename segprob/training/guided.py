@@ -29,7 +29,7 @@ class Seen(NamedTuple):
     """A picture, the cues of a network that never saw it, and its (A, H, W) annotations."""
 
     picture: Picture
-    cues: Cues
+    cues: Cues | None
     humans: np.ndarray
 
 
@@ -42,6 +42,7 @@ class Case(NamedTuple):
 
 
 def case_of(seen: Seen, random: np.random.Generator) -> Case:
+    assert seen.cues is not None
     return Case(*find_basins(seen.picture, seen.cues), seen.humans)
 
 

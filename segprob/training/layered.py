@@ -1,7 +1,7 @@
 """Learning the layered model's hyperparameters, pair classifier, tempering and calibration."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -16,9 +16,11 @@ from segprob.evaluation.scores import Truth
 from segprob.features.words import WORDS
 from segprob.io.labels import Annotations
 from segprob.layered import fit
+from segprob.layered.distribution import agreement_table
 from segprob.layered.learned import KINDS, Learned
 from segprob.layered.likelihood import Terms, dirichlet_multinomial
-from segprob.layered.prior import size_log_probability
+from segprob.layered.posterior import Posterior
+from segprob.layered.prior import LayerPrior, size_log_probability
 from segprob.layered.scene import Scene
 from segprob.layered.search import distinct
 from segprob.layered.settings import LayeredSettings
@@ -41,15 +43,15 @@ SOFTNESS = 0.1
 
 
 class Schedule(NamedTuple):
-    """Searches of so many images: once under each of ``first``, then under the best so far."""
+    """The images are searched once under each of ``first``, and then so many times more."""
 
-    images: int
     first: tuple[Terms, ...]
     refinements: int
 
 
-POSTER_SCHEDULE = Schedule(100, (Terms(0.0015, 0, 0, 0), Terms(0.003, 0, 0, 0)), refinements=1)
-CUED_SCHEDULE = Schedule(70, (Terms(0.001, 0.1, 150, 45), Terms(0.0005, 0.05, 300, 150)), 2)
+TUNING_IMAGES = 100
+POSTER_SCHEDULE = Schedule((Terms(0.001, 0, 0, 0, 0), Terms(0.002, 0, 0, 0, 0)), refinements=1)
+CUED_SCHEDULE = Schedule((Terms(0.001, 0.05, 100, 50, 20_000),), refinements=3)
 
 
 class Candidates(NamedTuple):
@@ -78,6 +80,27 @@ class Example:
     @classmethod
     def of(cls, scene: Scene, humans: np.ndarray) -> "Example":
         return cls(scene, humans, majority_labels(scene.sites, humans))
+
+
+class Prepared(NamedTuple):
+    """An example with its prior, and the pair probabilities that the prior was fitted to."""
+
+    example: Example
+    prior: LayerPrior
+    affinity: np.ndarray
+
+
+class Round(NamedTuple):
+    """A search of every tuning image under ``weights``: its modes, and pairs to calibrate."""
+
+    weights: np.ndarray
+    candidates: Sequence[Candidates]
+    pairs: Sequence[PairRows]
+
+    @property
+    def quality(self) -> float:
+        """Of the answers."""
+        return float(np.mean([modes.quality[0] for modes in self.candidates]))
 
 
 def fit_pseudocounts(examples: Sequence[Example]) -> list[float]:
@@ -113,33 +136,54 @@ def train_layered(model: LayeredSettings, examples: Sequence[Example], course: C
     learned.pseudocounts.copy_(torch.tensor(fit_pseudocounts(examples)))
     learned.pitman_yor.copy_(torch.tensor(fit_pitman_yor(partitions)))
     if learned.pairs is not None:
-        rows = [_prior_pairs(example, random) for example in examples]
+        rows = [_prior_pairs(model, example, random) for example in examples]
         course.log(f"{learned.file}/pair loss", _fit_pairs(learned.pairs, rows, course), 0)
 
-    schedule = CUED_SCHEDULE if model.affinity in ("all", "guided") else POSTER_SCHEDULE
-    tuning = examples[: max(2, round(schedule.images * course.effort))]
-    pools: list[list[Candidates]] = [[] for _ in tuning]
-    best = np.array(schedule.first[0], float)
-    for turn, given in enumerate([*schedule.first, *[None] * schedule.refinements]):
-        learned.weights.copy_(torch.tensor(best if given is None else given))
-        searches = course.each(partial(_search, model, learned), tuning, f"{learned.file}/search")
-        for pool, (candidates, _) in zip(pools, searches, strict=True):
-            pool.append(candidates)
-        course.log(
-            f"{learned.file}/quality", float(np.mean([pool[-1].quality[0] for pool in pools])), turn
-        )
-        pooled = [Candidates(*map(np.concatenate, zip(*pool, strict=True))) for pool in pools]
-        best = best_weights(pooled, best)
-    learned.weights.copy_(torch.from_numpy(best))
-    rows = [pairs for _, pairs in searches]
-    course.log(f"{learned.file}/agreement loss", _fit_pairs(learned.agreement, rows, course), 0)
+    tuning = examples[: course.steps(TUNING_IMAGES, least=2)]
+    prepared = course.each(partial(_prepared, model, learned), tuning, f"{learned.file}/priors")
+    best = max(_rounds(model, learned, prepared, course), key=lambda each: each.quality)
+    learned.weights.copy_(torch.from_numpy(best.weights))
+    course.log(
+        f"{learned.file}/agreement loss", _fit_pairs(learned.agreement, best.pairs, course), 0
+    )
     return learned
 
 
-def _prior_pairs(example: Example, random: np.random.Generator) -> PairRows:
+def _rounds(
+    model: LayeredSettings, learned: Learned, prepared: Sequence[Prepared], course: Course
+) -> list[Round]:
+    """Each refinement's weights rank best all the partitions that earlier searches found.
+
+    A search may then find poor partitions that those weights like, which the next will avoid.
+    """
+    schedule = CUED_SCHEDULE if model.cued else POSTER_SCHEDULE
+    rounds: list[Round] = []
+    for turn, given in enumerate([*schedule.first, *[None] * schedule.refinements]):
+        if given is None:
+            by_image = zip(*(each.candidates for each in rounds), strict=True)
+            pools = [Candidates(*map(np.concatenate, zip(*x, strict=True))) for x in by_image]
+            weights = best_weights(pools, max(rounds, key=lambda each: each.quality).weights)
+        else:
+            weights = np.array(given, float)
+        learned.weights.copy_(torch.from_numpy(weights))
+        searches = course.each(partial(_search, model, learned), prepared, f"{learned.file}/search")
+        rounds.append(Round(weights, *zip(*searches, strict=True)))
+        course.log(f"{learned.file}/quality", rounds[-1].quality, turn)
+        for name, weight in zip(Terms._fields, weights, strict=True):
+            course.log(f"{learned.file}/weight of {name}", weight, turn)
+    return rounds
+
+
+def _prepared(
+    model: LayeredSettings, learned: Learned, example: Example, random: np.random.Generator
+) -> Prepared:
+    return Prepared(example, *fit.build_prior(model, example.scene, learned, CPU))
+
+
+def _prior_pairs(model: LayeredSettings, example: Example, random: np.random.Generator) -> PairRows:
     scene = example.scene
     pairs, same = sample_pairs(scene.sites, example.humans, PAIRS_PER_IMAGE, random, FAR_SHARE)
-    return PairRows(scene.pair_table(pairs), same)
+    return PairRows(scene.pair_table(model.affinity, pairs), same)
 
 
 def _fit_pairs(classifier: Classifier, rows: Sequence[PairRows], course: Course) -> float:
@@ -150,14 +194,14 @@ def _fit_pairs(classifier: Classifier, rows: Sequence[PairRows], course: Course)
 def _search(
     model: LayeredSettings,
     learned: Learned,
-    example: Example,
+    prepared: Prepared,
     random: np.random.Generator,
 ) -> tuple[Candidates, PairRows]:
-    """The distinct partitions of a shortened search, best first, and pairs for the calibration."""
+    """The distinct partitions of one search, best first, and pairs for the calibration."""
+    example, prior, affinity = prepared
     scene, truth = example.scene, Truth(Annotations(list(example.humans)))
-    posterior, affinity = fit.build_posterior(scene, learned, model.rank, CPU)
-    shortened = replace(model, proposals=model.proposals * 3 // 4)
-    ranked = fit.explore(shortened, scene, posterior, affinity, 0)
+    posterior = Posterior(prior, fit.build_appearance(scene, learned))
+    ranked = fit.explore(model, scene, posterior, affinity, 0)
     modes = distinct(ranked, posterior.appearance.mass, CANDIDATES_PER_SEARCH)
     scores = [truth.score(mode.labels[scene.sites], Matches()) for mode in modes]
     candidates = Candidates(
@@ -166,8 +210,7 @@ def _search(
         quality=np.array([(score.pri + score.covering) / 2 for score in scores]),
     )
     pairs, same = sample_pairs(scene.sites, example.humans, PAIRS_PER_IMAGE, random)
-    probs = fit.memberships(posterior, ranked[0], affinity**fit.VOTE_SHARPNESS)
-    table = fit.agreement_table(scene, affinity, probs, modes[: fit.MODES])
+    table = agreement_table(scene, posterior, affinity, modes[: fit.MODES])
     return candidates, PairRows(table[pairs], same)
 
 

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from segprob.contours.cues import extract_cues
-from segprob.contours.network import BoundaryNetwork
+from segprob.contours.cues import Cues, extract_cues
+from segprob.contours.network import BoundaryNetwork, DeepBoundaryNetwork
+from segprob.errors import unknown
 from segprob.experiments.keys import digest, environment_digest, files_named
 from segprob.experiments.run import Run
 from segprob.guided.regions import LearnedGuidance
@@ -20,17 +21,24 @@ from segprob.guided.seating import Seating
 from segprob.guided.stages import Stages
 from segprob.io.datasets import Sample
 from segprob.io.weights import load_module, load_stage, save_tensors, stored_key, weights_path
+from segprob.layered.depth import Ownership
 from segprob.layered.learned import KINDS
 from segprob.layered.model import LayeredModel
-from segprob.layered.scene import guided_scene, scene_of
+from segprob.layered.scene import Scene, describe, with_guidance
 from segprob.numerics.resample import resize, subsample
-from segprob.registry import build_model
 from segprob.runtime import CPU, full_precision
 from segprob.schema import values_of
 from segprob.training import layered
 from segprob.training.boundary import Plan, train_network
 from segprob.training.course import Course
-from segprob.training.examples import FOLDS, Example, make_examples, photograph_of, read_example
+from segprob.training.depth import train_depth
+from segprob.training.examples import (
+    FOLDS,
+    Example,
+    photograph_of,
+    photographs_of,
+    synthetic_examples,
+)
 from segprob.training.guided import Case, Seen, case_of, train_guidance, train_seating
 
 STEPS, FOLD_STEPS = 3000, 1000
@@ -45,34 +53,51 @@ class Recipe:
     """One model's stages, which write into ``weights`` and keep working files under ``cache``.
 
     start: where a course that continues finds its first weights; None for the shipped ones.
+    only: the stages to train. The others are taken as they stand in ``weights``, or as shipped.
     """
 
     def __init__(
-        self, model: Any, samples: Sequence[Sample], course: Course, start: str | None, run: Run
+        self,
+        model: Any,
+        samples: Sequence[Sample],
+        course: Course,
+        start: str | None,
+        only: Sequence[str] | None,
+        run: Run,
     ) -> None:
-        self.samples, self.course, self.start = samples, course, start
+        self.model, self.samples, self.course, self.start = model, samples, course, start
         self.weights, self.device = run.out / "weights", torch.device(run.device)
-        self.model, self.seed = build_model(model, weights=self.weights), run.config.get("seed", 0)
-        self.guided = Stages.of(self.model)
-        affinity = getattr(model, "affinity", "guided")
-        self.kind = self.guided.network if affinity == "guided" else BoundaryNetwork
+        self.seed, self.guided = run.config.get("seed", 0), Stages.of(model)
+        self.kind = self.guided.network
+        self.trains_network = only is None or self.kind.stage in only
         files = [path for sample in samples for path in (sample.image, *sample.truths)]
-        named = [start, *(self.guided.folders if affinity == "guided" else ())]
-        files += [path for setting in named for path in files_named(setting)]
-        given = course.effort, course.continues, self.seed, self.kind.stage
-        key = digest(given, environment_digest(run.device), files=files)
+        given = course.effort, course.continues, self.seed, environment_digest(run.device)
+        data_key = digest(given, files=files + files_named(start))
+        folders = () if self.kind is BoundaryNetwork else self.guided.folders
+        backbones = [path for folder in folders for path in files_named(folder)]
+        key = digest(data_key, self.kind.stage, self.trains_network, files=backbones)
         self.cache = run.out / "cache" / key
-        # Each stage's work and its key, in the order in which the stages run.
-        self.stages: dict[str, tuple[Callable[[], Weights], str]] = {}
-        if affinity != "distance":
-            self.stages[self.kind.stage] = self._boundary, key
-        if affinity == "guided":
-            self.stages[self.guided.guidance_name] = self._guidance, key
-        if affinity == "guided" and not self.guided.large:
-            self.stages["seating"] = self._seating, key
-        if isinstance(model, LayeredModel):
+        stages = self._all_stages(data_key, key)
+        for name in set(only or ()) - set(stages):
+            raise unknown("stage", name, stages)
+        self.stages = {name: stages[name] for name in stages if only is None or name in only}
+
+    def _all_stages(self, data_key: str, key: str) -> dict[str, tuple[Callable[[], Weights], str]]:
+        """Each stage's work and its key, in the order in which the stages run."""
+        model, is_layered = self.model, isinstance(self.model, LayeredModel)
+        stages: dict[str, tuple[Callable[[], Weights], str]] = {}
+        if not (is_layered and model.affinity == "distance"):
+            stages[self.kind.stage] = self._boundary, key
+        if not is_layered or model.cued:
+            stages[self.guided.guidance_name] = self._guidance, key
+        if self.kind is DeepBoundaryNetwork:
+            stages["seating"] = self._seating, key
+        if is_layered and model.cued:
+            stages["depth"] = self._depth, data_key
+        if is_layered:
             settings = values_of(model) | {"weights": None, "backbone": None}
-            self.stages[KINDS[affinity].file] = self._layered, digest(key, settings)
+            stages[KINDS[model.affinity].file] = self._layered, digest(key, settings)
+        return stages
 
     def pending(self) -> list[str]:
         stages = self.stages.items()
@@ -92,9 +117,21 @@ class Recipe:
             return deepcopy(load_stage(kind, stage, self.start, CPU))
         return kind().requires_grad_(False)
 
+    @property
+    def _trained(self) -> Stages:
+        """The stages so far, and the shipped ones for the rest."""
+        return replace(
+            self.guided, weights=str(self.weights) if files_named(self.weights) else None
+        )
+
+    @cached_property
+    def _photographs(self) -> list[Example]:
+        return photographs_of(self.samples, self.course)
+
     @cached_property
     def _examples(self) -> list[Example]:
-        return make_examples(self.samples, self.course, stimuli=self.kind is not BoundaryNetwork)
+        stimuli = self.kind is not BoundaryNetwork
+        return self._photographs + synthetic_examples(self._photographs, self.course, stimuli)
 
     def _network(self, name: str, steps: int, examples: Sequence[Example]) -> Weights:
         start = self._first(self.kind, self.kind.stage).state_dict()
@@ -104,34 +141,57 @@ class Recipe:
     def _boundary(self) -> Weights:
         return self._network(self.kind.stage, STEPS, self._examples)
 
-    def _held_out(self, examples: Sequence[Example]) -> list[Seen]:
-        """Each example through the network of the other fold, which is as unsure as in real use."""
-        networks = []
-        for fold in range(FOLDS):
-            others = [example for example in self._examples if example.fold != fold]
-            self._network(f"fold{fold}", FOLD_STEPS, others)
-            path = weights_path(f"fold{fold}", self.cache)
-            networks.append(load_module(self.kind, path, self.device))
+    def _unseen(self, examples: Sequence[Example]) -> list[Seen]:
+        """Each example with cues that are as unsure as in real use.
+
+        They come from a network that was trained on the other fold alone. A network that is not
+        trained here may know the photographs, so it is shown them in disguise.
+        """
+        if self.trains_network:
+            networks = [self._fold_network(fold) for fold in range(FOLDS)]
+        else:
+            networks = [
+                load_stage(self.kind, self.kind.stage, self._trained.weights, self.device)
+            ] * FOLDS
         seen = []
         for example in examples:
             image, network = example.image / 255, networks[example.fold]
+            shown = image if self.trains_network else _disguised(image)
             with full_precision():
-                (cues,) = extract_cues([image.to(self.device)], network, self.guided.folders)
+                (cues,) = extract_cues([shown.to(self.device)], network, self.guided.folders)
+            cues = cues if self.trains_network else _transposed(cues)
             seen.append(Seen(photograph_of(image), cues.to(CPU), example.humans.numpy()))
         return seen
 
-    def _of_kind(self, kind: str) -> list[Example]:
-        return [example for example in self._examples if example.kind == kind]
+    def _fold_network(self, fold: int) -> BoundaryNetwork:
+        others = [example for example in self._examples if example.fold != fold]
+        self._network(f"fold{fold}", FOLD_STEPS, others)
+        return load_module(self.kind, weights_path(f"fold{fold}", self.cache), self.device)
+
+    @cached_property
+    def _scenes(self) -> list[tuple[Seen, Scene]]:
+        """The photographs as the layered model sees them, before any guidance."""
+        if self.model.affinity == "distance":
+            seen = [
+                Seen(photograph_of(x.image / 255), None, x.humans.numpy())
+                for x in self._photographs
+            ]
+        else:
+            seen = self._unseen(self._photographs)
+        scenes = self.course.each(partial(_scene, self.model), seen, "layered/superpixels")
+        return list(zip(seen, scenes, strict=True))
 
     @cached_property
     def _cases(self) -> list[Case]:
-        photographs = self._of_kind("photograph")
-        examples = [*photographs, *map(_mirrored, photographs)]
+        """Without a backbone, guidance begins from the layered model's sites."""
+        if self.kind is BoundaryNetwork:
+            return [Case(scene.sites, scene.graph, seen.humans) for seen, scene in self._scenes]
+        examples = [*self._photographs, *map(_mirrored, self._photographs)]
         for kind, share in SYNTHETIC_SHARES.items():
-            alike = self._of_kind(kind)
-            places = np.linspace(0, len(alike) - 1, min(len(alike), int(share * len(photographs))))
-            examples += [alike[int(place)] for place in places]
-        return self.course.each(case_of, self._held_out(examples), "guided/basins")
+            alike = [example for example in self._examples if example.kind == kind]
+            count = min(len(alike), int(share * len(self._photographs)))
+            examples += [alike[int(place)] for place in np.linspace(0, len(alike) - 1, count)]
+        return self.course.each(case_of, self._unseen(examples), "guided/basins")
 
     def _guidance(self) -> Weights:
         cases, learned = self._cases, self._first(LearnedGuidance, self.guided.guidance_name)
@@ -142,17 +202,20 @@ class Recipe:
     def _seating(self) -> Weights:
         cases, seating = self._cases, self._first(Seating, "seating")
         with full_precision():
-            train_seating(seating, cases, self.guided.guidance(), self.course)
+            train_seating(seating, cases, self._trained.guidance(), self.course)
         return seating.state_dict()
+
+    def _depth(self) -> Weights:
+        ownership = self._first(Ownership, "depth")
+        with full_precision():
+            train_depth(ownership, self._photographs, self.course)
+        return ownership.state_dict()
 
     def _layered(self) -> Weights:
         """These few parameters are always fitted afresh."""
-        items: Sequence = self.samples
-        describe = partial(_scene, self.model)
-        if self.model.affinity == "guided":
-            items = self._held_out(self._of_kind("photograph"))
-            describe = partial(_guided_scene, self.model, self.guided.guidance())
-        examples = self.course.each(describe, items, "layered/superpixels")
+        guidance = self._trained.guidance() if self.model.cued else None
+        work = partial(_layered_example, self.model, guidance)
+        examples = self.course.each(work, self._scenes, "layered/guidance")
         torch.manual_seed(self.seed)
         with full_precision():
             afresh = replace(self.course, continues=False)
@@ -166,12 +229,26 @@ def _mirrored(example: Example) -> Example:
     return example._replace(image=image.flip(2), humans=humans.flip(2))
 
 
-def _scene(model: LayeredModel, sample: Sample, random: np.random.Generator) -> layered.Example:
-    image, humans = read_example(sample)
-    return layered.Example.of(scene_of(model, photograph_of(image), 0), humans.numpy())
+def _disguised(image: Tensor) -> Tensor:
+    """A (3, H, W) image transposed, with red and blue exchanged."""
+    return image.mT.flip(0).contiguous()
 
 
-def _guided_scene(
-    model: LayeredModel, learned: LearnedGuidance, seen: Seen, random: np.random.Generator
+def _transposed(cues: Cues) -> Cues:
+    return replace(cues.map(lambda maps: maps.mT.contiguous()), cell=(cues.cell[1], cues.cell[0]))
+
+
+def _scene(model: LayeredModel, seen: Seen, random: np.random.Generator) -> Scene:
+    return describe(model, seen.picture, seen.cues, 0)
+
+
+def _layered_example(
+    model: LayeredModel,
+    guidance: LearnedGuidance | None,
+    item: tuple[Seen, Scene],
+    random: np.random.Generator,
 ) -> layered.Example:
-    return layered.Example.of(guided_scene(model, seen.picture, seen.cues, learned, 0), seen.humans)
+    seen, scene = item
+    if guidance is not None:
+        scene = with_guidance(model, scene, seen.picture, seen.cues, guidance)
+    return layered.Example.of(scene, seen.humans)

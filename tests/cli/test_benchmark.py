@@ -161,10 +161,18 @@ def test_reproduce_makes_every_table_and_figure(cli, make_dataset, tmp_path, mon
     (labelme / "a.xml").write_text(
         f"<annotation><object><polygon>{corners}</polygon></object></annotation>"
     )
-    assert cli("reproduce", f"data.root={root}", f"labelme={labelme}", "out=out")[0] == 0
+    assert (
+        cli(
+            "reproduce", f"data.root={root}", f"labelme={labelme}", f"figures={labelme}", "out=out"
+        )[0]
+        == 0
+    )
     report = (tmp_path / "out/report.md").read_text()
-    assert all(title in report for title in ("Table 1", "layered on LabelMe", "Ablation"))
-    assert len(list(tmp_path.glob("out/figures/*.png"))) == report.count("![") == 11
+    assert all(
+        title in report
+        for title in ("Table 1", "layered_all on LabelMe", "Ablation", "Figure and ground")
+    )
+    assert len(list(tmp_path.glob("out/figures/*.png"))) == report.count("![") == 12
     assert read(tmp_path / "out/statistics.json")["figure1"]["low_uncertainty_error_of_p"] < 0.03
 
 

@@ -38,7 +38,7 @@ def test_pitman_yor_parameters_are_recovered_from_the_restaurant_process():
 def test_interrupted_training_resumes_to_the_same_weights(make_dataset, tmp_path, monkeypatch):
     monkeypatch.setattr(boundary, "CHECKPOINT_STEPS", 4)
     samples = list_samples(make_dataset(tmp_path / "data", 2, (168, 182)), "val")
-    shown, losses = examples.make_examples(samples, Course(), stimuli=False), []
+    shown, losses = examples.photographs_of(samples, Course()), []
     plan = boundary.Plan(BoundaryNetwork, 12, Folders(), CPU, 0, BoundaryNetwork().state_dict())
 
     def interrupt(name, value, step):
@@ -113,3 +113,12 @@ def test_train_writes_weights_that_the_models_use(
         assert status == 1 and "overwrite=true" in errors and snapshot("out/weights") == before
     assert f"Trained {trained}." in cli(*words, *change, "overwrite=true")[1]
     assert snapshot("out/weights") != before
+
+
+def test_chosen_stages_are_trained_on_the_shipped_network(cli, make_dataset, tmp_path):
+    root = make_dataset(tmp_path / "data", 2, (60, 90), "train")
+    words = "train", "model=layered_all", "model.superpixels=60", f"data.root={root}", "effort=0.01"
+    assert cli(*words, "stages=[layered_all]", "out=out")[0] == 0
+    assert [path.stem for path in (tmp_path / "out/weights").iterdir()] == ["layered_all"]
+    status, _, errors = cli(*words, "stages=[seating]", "out=out")
+    assert status == 1 and "unknown stage 'seating'" in errors
