@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from segprob.contours import backbone
-from segprob.contours.backbone import Folders
-from segprob.contours.network import EMBEDDING_STRIDE, BoundaryNetwork
+from segprob.contours.backbone import Folders, Frozen
+from segprob.contours.network import EMBEDDING, EMBEDDING_STRIDE, BoundaryNetwork
 from segprob.core.picture import Picture
 from segprob.errors import MAX_PIXELS
 from segprob.io.weights import load_stage
@@ -63,17 +63,27 @@ class Cues:
 
 
 def cues_of(
-    pictures: Sequence[Picture], kind: type[BoundaryNetwork], weights: str | None, folders: Folders
+    pictures: Sequence[Picture],
+    kind: type[BoundaryNetwork],
+    weights: str | None,
+    folders: Folders,
+    mirrored: bool = False,
 ) -> list[Cues]:
     """What a trained network of this kind sees in each picture."""
     network = load_stage(kind, kind.stage, weights, pictures[0].pixels.device)
-    return extract_cues([picture.photograph() for picture in pictures], network, folders)
+    return extract_cues([picture.photograph() for picture in pictures], network, folders, mirrored)
 
 
 def extract_cues(
-    photographs: Sequence[Tensor], network: BoundaryNetwork, folders: Folders
+    photographs: Sequence[Tensor],
+    network: BoundaryNetwork,
+    folders: Folders,
+    mirrored: bool = False,
 ) -> list[Cues]:
-    """Run the network on (3, H, W) images, those of one size together and small ones enlarged."""
+    """Run the network on (3, H, W) images, those of one size together and small ones enlarged.
+
+    mirrored: whether a network without a backbone also looks at the mirror image.
+    """
     cues = {}
     for size in {(image.shape[1], image.shape[2]) for image in photographs}:
         chosen = [n for n, image in enumerate(photographs) if image.shape[1:] == size]
@@ -83,12 +93,28 @@ def extract_cues(
         with exact_convolutions:
             frozen = network.look(padded, folders)
             logits, embedding = network(padded, frozen)
+            if mirrored:
+                logits, embedding = _with_mirror_image(network, padded, logits, embedding)
         for row, n in enumerate(chosen):
             line, near = resize(logits[row, :, : seen[0], : seen[1]].sigmoid(), size).contiguous()
             deep = None if frozen.tokens is None else _describe(frozen.tokens[row])
             cell = size[0] / seen[0], size[1] / seen[1]
             cues[n] = Cues(line, near, embedding[row], deep, cell)
     return [cues[n] for n in range(len(photographs))]
+
+
+def _with_mirror_image(
+    network: BoundaryNetwork, images: Tensor, logits: Tensor, embedding: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The mean of two looks.
+
+    Only an embedding's distances have meaning, so the two are joined on their principal axes.
+    """
+    other_logits, other = (maps.flip(3) for maps in network(images.flip(3), Frozen()))
+    both = torch.cat([embedding, other], 1).flatten(2) / 2**0.5
+    both = both - both.mean(2, keepdim=True)
+    axes = torch.linalg.eigh((both @ both.mT).double()).eigenvectors[..., -EMBEDDING:]
+    return (logits + other_logits) / 2, (axes.mT.float() @ both).view(embedding.shape)
 
 
 def _describe(tokens: Tensor) -> Tensor:

@@ -22,26 +22,31 @@ GUIDANCE = {
 
 @dataclass(frozen=True)
 class Stages:
-    """weights: a folder that ``segprob train`` wrote; None for the shipped ones."""
+    """weights: a folder that ``segprob train`` wrote; None for the shipped ones.
+
+    mirrored: whether the cues are a mean over the image and its mirror image.
+    """
 
     network: type[BoundaryNetwork] = DeepBoundaryNetwork
     weights: str | None = None
     folders: Folders = field(default_factory=Folders)
+    mirrored: bool = False
 
     @classmethod
     def of(cls, model: Any) -> "Stages":
         """For a guided model or a layered one."""
         network = LargeBoundaryNetwork if getattr(model, "large", False) else DeepBoundaryNetwork
-        deep = getattr(model, "affinity", "guided") == "guided"
+        affinity = getattr(model, "affinity", "guided")
         folders = Folders(model.backbone, getattr(model, "encoder", None))
-        return cls(network if deep else BoundaryNetwork, model.weights, folders)
+        network = network if affinity == "guided" else BoundaryNetwork
+        return cls(network, model.weights, folders, mirrored=affinity == "all")
 
     @property
     def guidance_name(self) -> str:
         return GUIDANCE[self.network]
 
     def cues(self, pictures: Sequence[Picture]) -> list[Cues]:
-        return cues_of(pictures, self.network, self.weights, self.folders)
+        return cues_of(pictures, self.network, self.weights, self.folders, self.mirrored)
 
     def guidance(self) -> LearnedGuidance:
         return load_stage(LearnedGuidance, self.guidance_name, self.weights, CPU)

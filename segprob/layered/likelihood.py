@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from segprob.features.words import WORDS
+from segprob.numerics.groups import connect
 
 
 class Terms(NamedTuple):
@@ -17,6 +18,7 @@ class Terms(NamedTuple):
     embedding: a Gaussian evidence for the learned vectors.
     contour: the contour strength that its borders follow. brevity: minus their length.
     kinship: a second classifier's evidence, summed over the pairs of sites that it joins.
+    wholeness: minus the number of its connected pieces, past one for each segment.
     """
 
     histograms: Any
@@ -24,6 +26,7 @@ class Terms(NamedTuple):
     contour: Any
     brevity: Any
     kinship: Any
+    wholeness: Any
 
 
 class Totals(NamedTuple):
@@ -71,6 +74,7 @@ class Appearance:
             contour=(first != second) @ self.strength / 2,
             brevity=(first != second) @ self.length / -2,
             kinship=inside @ self.kinship @ inside / 2,
+            wholeness=1 - self._pieces(members, first & second),
         )
         return np.array(terms)
 
@@ -105,6 +109,10 @@ class Appearance:
         closeness = self.mass[:, None] * (self.vectors @ means.T - (means**2).sum(axis=1) / 2)
         ratings = self.weights.histograms * (self.counts @ log_words.T)
         return ratings + self.weights.embedding * closeness + self.ties @ segments.T.astype("f4")
+
+    def _pieces(self, members: np.ndarray, inner: np.ndarray) -> int:
+        """Of (S,) bool members, whose (E,) ``inner`` borders join them."""
+        return len(np.unique(connect(len(members), self.pairs[inner])[members]))
 
     @cached_property
     def _summands(self) -> np.ndarray:

@@ -8,6 +8,7 @@ a guess at the prior's.
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from segprob.layered.likelihood import Totals
 from segprob.layered.posterior import Posterior, Scored, compact
@@ -45,6 +46,8 @@ class Moves:
         first, second = posterior.prior.loadings[appearance.pairs.T]
         cost = -NATS_PER_BORDER * np.log1p(-(first * second).sum(axis=1).clip(0))
         self._prior_ties = appearance.along_borders(cost)
+        ends = np.r_[appearance.pairs, appearance.pairs[:, ::-1]].T
+        self._touching = csr_array((np.ones(len(ends.T), np.float32), ends), self._prior_ties.shape)
         self._ties = appearance.ties + self._prior_ties
 
     def shift(self, current: Scored) -> np.ndarray:
@@ -109,7 +112,14 @@ class Moves:
         to_layers = ties @ layers.T.astype(np.float32)
         # A part's ties to its source include those within it, which it takes along.
         leaving = change(sources, -1) - to_layers[rows, sources] + (ties * weights).sum(axis=1)
-        return np.stack([leaving + change(own, 1) + to_layers[rows, own] for own in targets])
+        # A part that touches no site of its target adds a piece to it.
+        apart = (self._neighbours(parts) @ layers.T.astype(np.float32) == 0) & (sizes > 0)
+        joining = to_layers - appearance.weights.wholeness * apart
+        return np.stack([leaving + change(own, 1) + joining[rows, own] for own in targets])
+
+    def _neighbours(self, parts: np.ndarray) -> np.ndarray:
+        """(n, S) counts of each site's borders with each part."""
+        return parts.astype(np.float32) @ self._touching
 
     def _parts(self, current: Scored) -> np.ndarray:
         """(n, S) distinct masks: the layers, and each piece within the layer of a random site."""

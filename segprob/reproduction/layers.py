@@ -51,10 +51,11 @@ def _answers(
     if model.affinity == "all":
         tempering = float(learned_for(build_model("layered_all")).weights[0])
         variants |= {
-            "the poster's likelihood alone": (Terms(tempering, 0, 0, 0, 0), {}),
+            "the poster's likelihood alone": (Terms(tempering, 0, 0, 0, 0, 0), {}),
             "without embedding": (weights._replace(embedding=0), {}),
             "without contour and length": (weights._replace(contour=0, brevity=0), {}),
             "without kinship": (weights._replace(kinship=0), {}),
+            "without wholeness": (weights._replace(wholeness=0), {}),
             "average linkage of guidance": (weights, {"linkage": LINKAGE}),
         }
     for variant, (own, changes) in variants.items():

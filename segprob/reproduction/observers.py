@@ -1,5 +1,7 @@
 """Simulated observers: recovering their maps, and the setting of the model that they follow."""
 
+from collections.abc import Callable
+from functools import partial
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -26,22 +28,24 @@ SWEEPS: dict[str, tuple[tuple[float, ...], dict[str, Any]]] = {
 }
 
 
+def _cells(softness: float, seed: int) -> np.ndarray:
+    return make_stimulus(size=GRID, n_segments=SEGMENTS, softness=softness, seed=seed).truth.probs
+
+
+# True (K, H, W) maps, from a seed.
+LAYOUTS: dict[str, Callable[[int], np.ndarray]] = {
+    "hard cells": partial(_cells, 0),
+    "cells blurred by a grid step": partial(_cells, 1),
+    "sample_image, certainty 6": lambda seed: sample_image(GRID, certainty=6, seed=seed).probs,
+    "sample_image, certainty 2": lambda seed: sample_image(GRID, certainty=2, seed=seed).probs,
+}
+
+
 def maps(bench: Workbench) -> None:
     """About 1,200 pairs, each answered five times, with K and smoothness left to the fit."""
 
-    def cells(softness: float, seed: int) -> np.ndarray:
-        return make_stimulus(
-            size=GRID, n_segments=SEGMENTS, softness=softness, seed=seed
-        ).truth.probs
-
-    layouts = {
-        "hard cells": lambda seed: cells(0, seed),
-        "cells blurred by a grid step": lambda seed: cells(1, seed),
-        "sample_image, certainty 6": lambda seed: sample_image(GRID, certainty=6, seed=seed).probs,
-        "sample_image, certainty 2": lambda seed: sample_image(GRID, certainty=2, seed=seed).probs,
-    }
     rows = []
-    for name, layout in layouts.items():
+    for name, layout in LAYOUTS.items():
         errors, counts = [], []
         for seed in range(min(MAPS, len(bench.samples))):
             truth = Segmentation(GRID, layout(seed))

@@ -43,15 +43,21 @@ SOFTNESS = 0.1
 
 
 class Schedule(NamedTuple):
-    """The images are searched once under each of ``first``, and then so many times more."""
+    """The images are searched once under each of ``first``, and then so many times more.
+
+    reach: how many times each refinement may multiply a weight by one of FACTORS.
+    """
 
     first: tuple[Terms, ...]
     refinements: int
+    reach: int
 
 
 TUNING_IMAGES = 100
-POSTER_SCHEDULE = Schedule((Terms(0.001, 0, 0, 0, 0), Terms(0.002, 0, 0, 0, 0)), refinements=1)
-CUED_SCHEDULE = Schedule((Terms(0.001, 0.05, 100, 50, 20_000),), refinements=3)
+POSTER_SCHEDULE = Schedule(
+    (Terms(0.001, 0, 0, 0, 0, 0), Terms(0.002, 0, 0, 0, 0, 0)), refinements=1, reach=2
+)
+CUED_SCHEDULE = Schedule((Terms(0.001, 0.05, 100, 50, 20_000, 15),), refinements=2, reach=1)
 
 
 class Candidates(NamedTuple):
@@ -162,7 +168,9 @@ def _rounds(
         if given is None:
             by_image = zip(*(each.candidates for each in rounds), strict=True)
             pools = [Candidates(*map(np.concatenate, zip(*x, strict=True))) for x in by_image]
-            weights = best_weights(pools, max(rounds, key=lambda each: each.quality).weights)
+            weights = best_weights(
+                pools, max(rounds, key=lambda each: each.quality).weights, schedule.reach
+            )
         else:
             weights = np.array(given, float)
         learned.weights.copy_(torch.from_numpy(weights))
@@ -214,13 +222,13 @@ def _search(
     return candidates, PairRows(table[pairs], same)
 
 
-def best_weights(pools: Sequence[Candidates], start: np.ndarray) -> np.ndarray:
+def best_weights(pools: Sequence[Candidates], start: np.ndarray, reach: int) -> np.ndarray:
     """The weights under which each image's most probable candidate is best, on average.
 
     The choice among candidates is softened, so that no single image's tie decides it.
     """
     best = start
-    for _ in range(2):
+    for _ in range(reach):
         grid = np.array(list(product(*(FACTORS * weight if weight else [0] for weight in best))))
         quality = np.zeros(len(grid))
         for pool in pools:

@@ -158,7 +158,9 @@ class Recipe:
             image, network = example.image / 255, networks[example.fold]
             shown = image if self.trains_network else _disguised(image)
             with full_precision():
-                (cues,) = extract_cues([shown.to(self.device)], network, self.guided.folders)
+                (cues,) = extract_cues(
+                    [shown.to(self.device)], network, self.guided.folders, self.guided.mirrored
+                )
             cues = cues if self.trains_network else _transposed(cues)
             seen.append(Seen(photograph_of(image), cues.to(CPU), example.humans.numpy()))
         return seen

@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import segprob
 from segprob.io.labels import read_annotations
+from segprob.reproduction import observers
 
 QUICK = "model.n_segments=[2,3,4]", "model.max_iterations=8", "log_images=0"
 
@@ -154,6 +155,10 @@ def test_segmented_folders_are_scored_against_truths_and_judgements(cli, dataset
 
 def test_reproduce_makes_every_table_and_figure(cli, make_dataset, tmp_path, monkeypatch):
     monkeypatch.setattr("segprob.reproduction.poster.RANKS", (4, 8))
+    quick = {"brief": {"max_iterations": 4, "local_start": False}}
+    monkeypatch.setattr("segprob.reproduction.mixture_paper.VARIANTS", quick)
+    for name in ("LAYOUTS", "SWEEPS"):
+        monkeypatch.setattr(observers, name, dict([next(iter(getattr(observers, name).items()))]))
     root = make_dataset(tmp_path / "data", 1, (24, 32))
     (labelme := tmp_path / "labelme").mkdir()
     Image.open(root / "images/val/0.png").save(labelme / "a.jpg")

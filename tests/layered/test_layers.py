@@ -45,7 +45,7 @@ def appearance_of(labels, weight=1.0, seed=0):
         strength=random.random(len(pairs)),
         length=random.random(len(pairs)),
         kinship=kinship + kinship.T,
-        weights=Terms(*(weight * np.array([1, 0.01, 0.1, 0.1, 0.01]))),
+        weights=Terms(*(weight * np.array([1, 0.01, 0.1, 0.1, 0.01, 0]))),
     )
 
 
@@ -211,6 +211,12 @@ def test_the_gains_of_transfers_equal_rescoring(monkeypatch):
         assert guessed.item() == pytest.approx(gain, abs=0.01)
 
 
+def test_wholeness_counts_the_pieces_past_one_a_segment():
+    labels = np.array([0, 0, 1, 0, 2, 1, 0])
+    prior = ring_prior(len(labels))
+    assert Posterior(prior, appearance_of(labels)).score(labels).terms.wholeness == -3
+
+
 def test_search_recovers_a_planted_partition_and_its_occlusion_order():
     prior, appearance, pieces = grid_problem(planted())
     posterior, random = Posterior(prior, appearance), np.random.default_rng(0)
@@ -246,7 +252,7 @@ def test_weights_with_the_first_four_terms_still_segment(cells, tmp_path):
     state["weights"] = torch.tensor([0.0025, 0.1, 150, 119])
     save_file(state, tmp_path / "layered.safetensors")
     model = segprob.LayeredModel(weights=str(tmp_path), proposals=20)
-    assert learned_for(model).weights.tolist() == [*state["weights"].tolist(), 0]
+    assert learned_for(model).weights.tolist() == [*state["weights"].tolist(), 0, 0]
     image, labels = cells((90, 120), 4, 0)
     assert segprob.evaluate(segprob.segment(image, model), labels).ari > 0.85
 
