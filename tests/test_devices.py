@@ -113,9 +113,10 @@ def test_a_card_without_kernels_is_refused_in_one_line(monkeypatch):
 
 
 def test_local_workers_see_the_commands_gpus(cli, photo, monkeypatch, tmp_path):
-    (tmp_path / "model").mkdir()
-    (tmp_path / "model/seeing.yaml").write_text("_target_: seeing.Seeing")
-    (tmp_path / "seeing.py").write_text(
+    plugins = tmp_path / "plugins"
+    (plugins / "model").mkdir(parents=True)
+    (plugins / "model/seeing.yaml").write_text("_target_: seeing.Seeing")
+    (plugins / "seeing.py").write_text(
         "import os, segprob\n"
         "@segprob.settings\n"
         "class Seeing(segprob.Model):\n"
@@ -124,11 +125,12 @@ def test_local_workers_see_the_commands_gpus(cli, photo, monkeypatch, tmp_path):
         "        return segprob.Segmentation.from_labels(picture.pixels[0] > 0.5, note=seen)\n"
     )
     Image.fromarray(photo).save("photo.png")
-    for name, value in (("SEGPROB_CONFIGS", tmp_path), ("PYTHONPATH", tmp_path)):
-        monkeypatch.setenv(name, str(value))
+    for name in ("SEGPROB_CONFIGS", "PYTHONPATH"):
+        monkeypatch.setenv(name, str(plugins))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,6")
     words = "segment", "photo.png", "-m", "model=seeing", "device=cpu", "log_images=0", "out=out"
-    assert cli(*words, "hydra/launcher=submitit_local")[0] == 0
+    status, _, errors = cli(*words, "hydra/launcher=submitit_local")
+    assert status == 0, errors
     assert segprob.load("out/photo").report["note"] == "5,6"
 
 

@@ -21,7 +21,7 @@ class Ownership(Classifier):
     """Whether the first of two touching segments is in front of the second."""
 
     def __init__(self) -> None:
-        super().__init__(CUES, (48,))
+        super().__init__(CUES, (64, 32))
 
     def log_odds(self, outlines: Outlines, partitions: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each (S,) partition, the antisymmetric (K, K) ℓ, 0 where two do not touch."""

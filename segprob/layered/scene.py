@@ -14,7 +14,7 @@ from segprob.features.words import word_counts
 from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, Regions, find_regions
 from segprob.guided.stages import Stages
 from segprob.layered.settings import LayeredSettings
-from segprob.numerics.groups import overlaps
+from segprob.numerics.groups import overlaps, square
 from segprob.regions.graph import Graph, build_graph
 from segprob.regions.hierarchy import Hierarchy, mean_strength
 from segprob.regions.superpixels import compact_sites, fit_to_picture, flat_sites
@@ -91,16 +91,21 @@ def with_guidance(
     cues: Cues | None,
     learned: LearnedGuidance,
 ) -> Scene:
-    """Each site takes the pair probabilities of the region that holds most of it."""
+    """Each site takes the pair probabilities of the region that holds most of it.
+
+    Sites that the user's own contours part are no likelier joined than those allow.
+    """
     if model.affinity == "guided":
         assert cues is not None
         regions = find_regions(picture, cues, learned.judge, MOST_REGIONS, model.n_segments)
     else:
         regions = Regions.of(scene.sites, scene.graph, learned.judge, PLAIN_REGIONS)
     region = overlaps(scene.sites, regions.sites).argmax(axis=1)
-    same = learned.same_segment(regions).clip(*GUIDANCE_RANGE)[region][:, region]
+    same = learned.same_segment(regions)[region][:, region]
+    if picture.contours is not None and scene.contour is not None:
+        same = np.minimum(same, square(1 - scene.contour))
     tree = regions.hierarchy.linkage() if len(regions.graph.area) > 1 else None
-    return replace(scene, guidance=same, regions=region, tree=tree)
+    return replace(scene, guidance=same.clip(*GUIDANCE_RANGE), regions=region, tree=tree)
 
 
 def describe(model: LayeredSettings, picture: Picture, cues: Cues | None, seed: int) -> Scene:

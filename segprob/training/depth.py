@@ -20,8 +20,8 @@ from segprob.training.classifier import fit_classifier
 from segprob.training.course import Course
 from segprob.training.examples import Example, photograph_of
 
-SCENES_PER_PHOTOGRAPH, SHAPES_SHARE, SCENE_PIXELS = 12, 0.4, 40_000
-STEPS, DECAY = 6000, 0.3
+SCENES_PER_PHOTOGRAPH, SHAPES_SHARE, SCENE_PIXELS = 20, 0.5, 40_000
+STEPS, DECAY = 10_000, 0.2
 # A segment is ground if its contact with the frame is over this many times the root of its area.
 GROUND_CONTACT = 1.0
 # A figure is a connected piece of the rest, with this much of the image.

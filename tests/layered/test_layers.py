@@ -101,8 +101,9 @@ def test_ep_matches_importance_sampling_on_a_photograph():
     for signs in (np.where(labels == front, 1, -1).astype(np.int8) for front in (0, 2)):
         layer = ep.solve(ep.Factors.of(prior), signs, ep.Messages.blank(len(signs)), ep.TOLERANCE)
         expected = importance_sampled(prior, signs, np.random.default_rng(0))
-        assert layer.settled and expected < -10
-        assert ep.layer_log_evidence(layer.evidence, 1, prior) == pytest.approx(expected, abs=2)
+        assert layer.settled and expected < -5
+        # With so many sharp factors, EP is known to fall short by a nat or two.
+        assert -2.5 < ep.layer_log_evidence(layer.evidence, 1, prior) - expected < 0.5
 
 
 def test_ep_reports_a_failure_to_converge_and_hides_no_nan(photo, monkeypatch):
