@@ -36,6 +36,7 @@ def workspace(tmp_path, photo, make_dataset):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, workspace, cli, monkeypatch):
+    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
     text, names = page.read_text(), {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if file := re.match(r"# (\S+\.(py|yaml))\n", code):

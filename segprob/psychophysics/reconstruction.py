@@ -29,6 +29,8 @@ STARTS, START_DEVIATION = 3, 0.5
 COLLAPSED = 0.3
 # Roughening stops once the held-out log-likelihood is this far below its best.
 WORSE_NATS = 3
+# An empty segment can gain a nat or two, steadily enough to pass a standard error.
+SEGMENT_NATS = 3
 MOST_MAP_PIXELS = 512 * 512
 EVERYONE = "all"
 
@@ -137,7 +139,7 @@ def _tried(basis: Basis, answers: Answers, settings: ReconstructionSettings) -> 
     best = -np.inf
     for count in sorted(settings.n_segments or COUNTS):
         yield (trial := _cross_validated(basis, answers, count, settings))
-        if not settings.n_segments and count > 2 and trial.held_out.sum() <= best:
+        if not settings.n_segments and count > 2 and trial.held_out.sum() <= best + SEGMENT_NATS:
             return
         best = max(best, trial.held_out.sum())
 
@@ -165,7 +167,11 @@ def _cross_validated(
 
 
 def _simplest_adequate(tried: Sequence[Tried]) -> Tried:
-    """The least K that predicts within one standard error of the best."""
+    """The least K that predicts within SEGMENT_NATS and one standard error of the best."""
     best = max(tried, key=lambda trial: trial.held_out.sum())
     shortfalls = ((trial, best.held_out - trial.held_out) for trial in tried)
-    return next(trial for trial, gap in shortfalls if gap.sum() <= gap.std() * len(gap) ** 0.5)
+    return next(
+        trial
+        for trial, gap in shortfalls
+        if gap.sum() - SEGMENT_NATS <= gap.std() * len(gap) ** 0.5
+    )

@@ -93,12 +93,11 @@ def test_a_sweep_ends_in_one_paired_comparison(cli, dataset, tmp_path):
 
 
 @pytest.mark.parametrize(("name", "jobs"), [("table1", 4), ("poster", 7), ("ablation", 6)])
-def test_each_experiment_is_a_sweep(cli, make_dataset, tmp_path, name, jobs):
+def test_each_experiment_is_a_sweep(cli, make_dataset, tmp_path, monkeypatch, name, jobs):
+    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
     root = make_dataset(tmp_path / "data", 1, (24, 32))
-    assert (
-        cli("benchmark", f"+experiment={name}", f"data.root={root}", "log_images=0", "out=out")[0]
-        == 0
-    )
+    words = f"+experiment={name}", f"data.root={root}", "log_images=0", "samples=0"
+    assert cli("benchmark", *words, "out=out")[0] == 0
     assert len({row["job"] for row in rows(tmp_path / "out/comparison.csv")}) == jobs
 
 
@@ -155,6 +154,8 @@ def test_segmented_folders_are_scored_against_truths_and_judgements(cli, dataset
 
 def test_reproduce_makes_every_table_and_figure(cli, make_dataset, tmp_path, monkeypatch):
     monkeypatch.setattr("segprob.reproduction.poster.RANKS", (4, 8))
+    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
+    monkeypatch.setattr("segprob.reproduction.depth.SIZE", (60, 80))
     quick = {"brief": {"max_iterations": 4, "local_start": False}}
     monkeypatch.setattr("segprob.reproduction.mixture_paper.VARIANTS", quick)
     for name in ("LAYOUTS", "SWEEPS"):

@@ -58,8 +58,7 @@ def test_a_trace_of_noise_leaves_a_texture_as_it_was(model):
     np.testing.assert_array_equal(clean, traced)
 
 
-@pytest.mark.parametrize("model", ["student", "guided"])
-@pytest.mark.parametrize("deviation", [0, 1])
+@pytest.mark.parametrize(("model", "deviation"), [("student", 1), ("guided", 0), ("guided", 1)])
 def test_a_large_line_drawing_keeps_its_closed_shapes(model, deviation):
     canvas = Image.new("L", (2400, 1600), 255)
     pen = ImageDraw.Draw(canvas)

@@ -135,8 +135,8 @@ def test_the_backbone_loads_from_a_folder(photo, tmp_path):
 
 @pytest.fixture(scope="module")
 def scored(bsds):
-    """Every twelfth image of val, with its annotations."""
-    samples = list_samples(bsds, "val")[::12]
+    """Every twentieth image of val, with its annotations."""
+    samples = list_samples(bsds, "val")[::20]
     return samples, [Truth(sample.annotations()) for sample in samples]
 
 

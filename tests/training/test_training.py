@@ -17,6 +17,7 @@ from segprob.training.layered import fit_pitman_yor
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(examples, "STIMULI_PER_PHOTOGRAPH", 1)
+    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
     monkeypatch.setattr(crops, "CROP", 168)
     monkeypatch.setattr(boundary, "BATCH", 2)
 
