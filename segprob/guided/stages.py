@@ -35,10 +35,10 @@ class Stages:
     @classmethod
     def of(cls, model: Any) -> "Stages":
         """For a guided model or a layered one."""
-        network = LargeBoundaryNetwork if getattr(model, "large", False) else DeepBoundaryNetwork
+        deep = LargeBoundaryNetwork if getattr(model, "large", False) else DeepBoundaryNetwork
         affinity = getattr(model, "affinity", "guided")
         folders = Folders(model.backbone, getattr(model, "encoder", None))
-        network = network if affinity == "guided" else BoundaryNetwork
+        network = deep if affinity == "guided" else BoundaryNetwork
         return cls(network, model.weights, folders, mirrored=affinity == "all")
 
     @property
