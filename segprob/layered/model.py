@@ -1,5 +1,7 @@
 """The layered Pitman-Yor model of Ghosh and Sudderth."""
 
+from threadpoolctl import threadpool_limits
+
 from segprob.core.model import Model
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
@@ -17,4 +19,5 @@ class LayeredModel(LayeredSettings, Model):
     def __call__(self, picture: Picture, seed: int) -> Segmentation:
         if (shapes := flat_segments(picture, self.n_segments)) is not None:
             return fit_shapes(self, picture, shapes, seed)
-        return fit_scene(self, picture, scene_of(self, picture, seed), seed)
+        with threadpool_limits(1, "blas"):  # NumPy's and SciPy's threads would fight torch's.
+            return fit_scene(self, picture, scene_of(self, picture, seed), seed)
