@@ -1,8 +1,8 @@
 """Proposals around one partition: the poster's shift, swap, merge and split.
 
 A merge, a split, and a handover of a piece to another layer are all transfers of some sites.
-EP is dear, so a few hundred transfers are ranked at once by their exact gain in likelihood plus
-a guess at the prior's.
+EP is dear, so a few hundred transfers are ranked at once by their gain in likelihood plus a
+guess at the prior's. That gain is exact in every term but wholeness.
 """
 
 from typing import NamedTuple
@@ -103,7 +103,7 @@ class Moves:
 
         def change(own: np.ndarray, sign: int) -> np.ndarray:
             after = Totals(
-                *(all[own] + sign * part for all, part in zip(totals, moved, strict=True))
+                *(sums[own] + sign * part for sums, part in zip(totals, moved, strict=True))
             )
             opened = np.sign(sizes[own] + sign * parts.sum(axis=1)) - np.sign(sizes[own])
             return appearance.segment_scores(after) - scores[own] - NATS_PER_LAYER * opened
@@ -113,13 +113,9 @@ class Moves:
         # A part's ties to its source include those within it, which it takes along.
         leaving = change(sources, -1) - to_layers[rows, sources] + (ties * weights).sum(axis=1)
         # A part that touches no site of its target adds a piece to it.
-        apart = (self._neighbours(parts) @ layers.T.astype(np.float32) == 0) & (sizes > 0)
+        apart = (weights @ self._touching @ layers.T.astype(np.float32) == 0) & (sizes > 0)
         joining = to_layers - appearance.weights.wholeness * apart
         return np.stack([leaving + change(own, 1) + joining[rows, own] for own in targets])
-
-    def _neighbours(self, parts: np.ndarray) -> np.ndarray:
-        """(n, S) counts of each site's borders with each part."""
-        return parts.astype(np.float32) @ self._touching
 
     def _parts(self, current: Scored) -> np.ndarray:
         """(n, S) distinct masks: the layers, and each piece within the layer of a random site."""
