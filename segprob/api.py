@@ -16,7 +16,7 @@ from segprob.evaluation.judgements import PairScores, score_judgements
 from segprob.io.judgements import read_judgements
 from segprob.io.naming import is_path, naming
 from segprob.io.settings import PredictionReading, Reading, TableReading
-from segprob.pipeline import HINTS, Job, batches, read_job, run_batch
+from segprob.pipeline import HINTS, Job, batches, overlapped, read_job, run_batch
 from segprob.registry import DEFAULT_MODEL, build_model
 from segprob.runtime import choose_device
 from segprob.schema import construct, field_names
@@ -93,8 +93,13 @@ def segment_many(
                 unreadable.append(error)
                 return
 
-    for batch in ([pair] for pair in jobs()) if warm_start else batches(model, jobs(), chosen):
-        results += map(_announced, run_batch(model, [job for _, job in batch], seed, chosen))
+    def fit(batch: list[tuple[int, Job]]) -> list[Segmentation]:
+        return run_batch(model, [job for _, job in batch], seed, chosen)
+
+    one_by_one = (fit([pair]) for pair in jobs())
+    together = overlapped(model, fit, batches(model, jobs(), chosen), chosen)
+    for fitted in one_by_one if warm_start else together:
+        results += map(_announced, fitted)
     if unreadable:
         unreadable[0].finished = results
         raise unreadable[0]

@@ -1,6 +1,6 @@
 """The path that every image takes: read, reduce, fit in a batch, and return to full size."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from segprob.core.guide import Guide
-from segprob.core.model import Model
+from segprob.core.model import BatchModel, Model
 from segprob.core.picture import Picture
 from segprob.core.reading import read_picture
 from segprob.core.segmentation import Segmentation
@@ -17,12 +17,14 @@ from segprob.io.naming import naming
 from segprob.io.settings import Reading
 from segprob.numerics.groups import overlaps
 from segprob.numerics.resample import Size, pick, working_size
-from segprob.runtime import full_precision
+from segprob.runtime import full_precision, on_threads
 
 PREVIEW_PIXELS = 1_500_000
 # Larger batches leave a CPU's cache, and are slower than single images.
 CPU_BATCH_BYTES = 96 << 20
 MOST_BATCH, MOST_GUIDE_BYTES = 64, 512 << 20
+# On a GPU, so many batches are under way, each with a third of the free memory.
+BATCHES_AT_ONCE = 2
 MOST_FIT_BYTES = 16 << 30
 HINTS = ("mask", "scribbles", "prior", "contours", "start")
 
@@ -68,7 +70,7 @@ def read_job(model: Model, image: Any, reading: Reading, **hints: Any) -> Job:
 
 
 def _check_fits(model: Model, picture: Picture) -> None:
-    asked, pixels = getattr(model, "n_segments", None), int(picture.weight.sum())
+    asked, pixels = getattr(model, "n_segments", None), picture.area
     if asked and max(asked) > pixels:
         raise InputError(f"n_segments={max(asked)} exceeds the {pixels} pixels; ask for fewer")
     if (needed := model.memory(picture)) > MOST_FIT_BYTES:
@@ -98,6 +100,14 @@ def batches(model: Model, jobs: Iterable[tuple[Any, Job]], device: torch.device)
             batch, used, held = [], 0, 0
     if batch:
         yield batch
+
+
+def overlapped(
+    model: Model, fit: Callable[[list], list], groups: Iterable[list], device: torch.device
+) -> Iterator[list]:
+    """Each batch's ``fit``. The device starts on the next while the host is busy with one."""
+    can_overlap = device.type != "cpu" and isinstance(model, BatchModel)
+    return on_threads(fit, groups, BATCHES_AT_ONCE if can_overlap else 0)
 
 
 def run_batch(model: Model, jobs: list[Job], seed: int, device: torch.device) -> list[Segmentation]:

@@ -1,16 +1,21 @@
 """Choosing a device, and computing on it without disturbing the caller's torch settings."""
 
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor
 
 from segprob.errors import InputError, SetupError, one_line
 
 CPU = torch.device("cpu")
+Outcome = TypeVar("Outcome")
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -39,6 +44,41 @@ def _tried(device: torch.device) -> torch.device:
             "install a build for this card from pytorch.org, or use device=cpu"
         ) from error
     return device
+
+
+def to_host(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """The tensors on the CPU. Those of one type travel together, since each transfer is a wait."""
+    found = list(tensors)
+    for dtype in {tensor.dtype for tensor in tensors if not tensor.is_cpu}:
+        places = [n for n, x in enumerate(tensors) if x.dtype == dtype and not x.is_cpu]
+        joined = torch.cat([tensors[n].flatten() for n in places]).cpu()
+        for n, part in zip(places, joined.split([tensors[n].numel() for n in places]), strict=True):
+            found[n] = part.view(tensors[n].shape).clone()
+    return found
+
+
+def on_threads(work: Callable[[Any], Outcome], items: Iterable, threads: int) -> Iterator[Outcome]:
+    """Each item's outcome, in order. The threads run only a little ahead; 0 uses the caller's."""
+    if not threads:
+        yield from map(work, items)
+        return
+
+    def precisely(item: Any) -> Outcome:
+        with full_precision():
+            return work(item)
+
+    with ThreadPoolExecutor(threads) as pool:
+        pending: deque[Future] = deque()
+        for item in items:
+            pending.append(pool.submit(precisely, item))
+            if len(pending) > threads:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
+
+
+def spare_threads(device: torch.device) -> int:
+    """How many images the host can work on at once. On a CPU, torch has the cores."""
+    return 0 if device.type == "cpu" else min(8, torch.get_num_threads())
 
 
 @contextmanager
@@ -105,6 +145,8 @@ def _ieee(*switches: Any) -> Iterator[None]:
 
 
 _backends: Any = torch.backends
+# NumPy's and SciPy's threads would fight torch's, and only slow down small products.
+one_blas_thread = _Shared(lambda: threadpool_limits(1, "blas"))
 _float32_default = _Shared(lambda: _default_dtype(torch.float32))
 _exact_products = _Shared(lambda: _ieee(_backends.cuda.matmul, _backends.mkldnn.matmul))
 # torch refuses to read cudnn.allow_tf32 within this, so it surrounds only segprob's own layers.

@@ -18,6 +18,7 @@ from segprob.features.color import Raw, Rgb
 from segprob.features.steerable import Steerable
 from segprob.layered.covariance import low_rank_loadings
 from segprob.mixture.em import MixtureState, Problem, augmented, components_from, em_step
+from segprob.mixture.layout import Layout
 from segprob.mixture.prior import Convolution, gaussian_kernel
 from segprob.runtime import choose_device, full_precision
 
@@ -41,10 +42,13 @@ def mixture_steps(features, spatial, heavy_tailed):
         if spatial
         else None
     )
-    problem = Problem(augmented(features.flatten(2)), weight.flatten(2), prior)
+    problem = Problem(augmented(features.flatten(2)), features.shape[1], weight.flatten(2), prior)
     members = torch.cat([features[:, :3], features[:, :2]], 1).flatten(2).sigmoid()
-    mixing = tuple(features.new_full((len(features), k, 1), 1 / k) for k in (2, 3))
-    state = MixtureState(components_from(problem, members, heavy_tailed), mixing)
+    components, layout = (
+        components_from(problem, members, heavy_tailed),
+        Layout((2, 3), weight.device),
+    )
+    state = MixtureState(components, torch.ones_like(members[..., :1]) / 2, layout)
     for _ in range(3):
         state = em_step(problem, state, True)
     return state
@@ -163,10 +167,10 @@ def test_em_and_the_projection_on_cuda_match_the_cpu_in_float64(tf32):
     ).double()
     with full_precision():
         found = (
-            mixture_steps(features.float().cuda(), True, True).mixing[1],
+            mixture_steps(features.float().cuda(), True, True).mixing,
             projected(correlation.float().cuda()),
         )
-    expected = mixture_steps(features, True, True).mixing[1], projected(correlation)
+    expected = mixture_steps(features, True, True).mixing, projected(correlation)
     for ours, exact, tolerance in zip(found, expected, (1e-4, 0.02), strict=True):
         np.testing.assert_allclose(ours.cpu(), exact, atol=tolerance)
 

@@ -1,5 +1,6 @@
 """The ``segprob`` console script."""
 
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -15,6 +16,8 @@ from segprob.errors import InputError, one_line, unknown
 from segprob.registry import DEFAULT_MODEL, choices
 
 MISUSE, INTERRUPTED = 2, 130
+# The imports make half a million lasting objects, which frequent collections only visit in vain.
+OBJECTS_PER_COLLECTION = 50_000
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -43,7 +46,10 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def script() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(main())
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    status = main()
+    gc.freeze()  # Or Python would spend a second on collecting the libraries as it leaves.
+    sys.exit(status)
 
 
 def _overview() -> str:

@@ -10,13 +10,14 @@ from torch import Tensor
 from segprob.contours import backbone
 from segprob.contours.backbone import Folders, Frozen
 from segprob.contours.network import EMBEDDING, EMBEDDING_STRIDE, BoundaryNetwork
+from segprob.contours.transformer import PATCH, WIDTH
 from segprob.core.picture import Picture
 from segprob.errors import MAX_PIXELS
 from segprob.io.weights import load_stage
 from segprob.numerics.groups import group_means
-from segprob.numerics.pca import principal_components
+from segprob.numerics.pca import principal_scores
 from segprob.numerics.resample import resize, working_size
-from segprob.runtime import exact_convolutions
+from segprob.runtime import exact_convolutions, to_host
 
 LEAST_NETWORK_PIXELS = 60_000
 LONGEST_NETWORK_SIDE = 2048
@@ -30,7 +31,7 @@ class Cues:
     """line, near: (H, W), the probability that an annotator's line passes here, and near here.
 
     embedding: (E, h, w) and deep: (3·TOKEN_AXES, h', w') lie on coarser grids, whose cells are
-    ``cell`` times their stride wide in the picture's pixels.
+    ``cell`` times their stride wide in the picture's pixels. All are on the host.
     """
 
     line: Tensor
@@ -38,9 +39,6 @@ class Cues:
     embedding: Tensor
     deep: Tensor | None
     cell: tuple[float, float]
-
-    def to(self, device: torch.device) -> "Cues":
-        return self.map(lambda maps: maps.to(device))
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Cues":
         maps = {name: change(x) for name, x in vars(self).items() if isinstance(x, Tensor)}
@@ -50,7 +48,7 @@ class Cues:
         """(S, n) over (H, W) sites: the embedding, and then the deep features if there are any."""
         parts = [self._pool(self.embedding, EMBEDDING_STRIDE, sites, weight)]
         if self.deep is not None:
-            parts.append(self._pool(self.deep, backbone.PATCH, sites, weight))
+            parts.append(self._pool(self.deep, PATCH, sites, weight))
         return np.hstack(parts)
 
     def _pool(self, grid: Tensor, stride: int, sites: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -59,7 +57,7 @@ class Cues:
             for side, cell in zip(sites.shape, self.cell, strict=True)
         )
         cells = rows[:, None] * grid.shape[2] + columns
-        return group_means(sites, weight, grid.flatten(1).T.cpu().numpy(), cells)
+        return group_means(sites, weight, grid.flatten(1).T.numpy(), cells)
 
 
 def cues_of(
@@ -95,11 +93,12 @@ def extract_cues(
             logits, embedding = network(padded, frozen)
             if mirrored:
                 logits, embedding = _with_mirror_image(network, padded, logits, embedding)
-        for row, n in enumerate(chosen):
-            line, near = resize(logits[row, :, : seen[0], : seen[1]].sigmoid(), size).contiguous()
-            deep = None if frozen.tokens is None else _describe(frozen.tokens[row])
+        lines = resize(logits[..., : seen[0], : seen[1]].sigmoid().flatten(0, 1), size)
+        described = [] if frozen.tokens is None else [_describe(frozen.tokens)]
+        batch = to_host([lines.unflatten(0, (-1, 2)).contiguous(), embedding, *described])
+        for n, (line, near), own, *deep in zip(chosen, *batch, strict=True):
             cell = size[0] / seen[0], size[1] / seen[1]
-            cues[n] = Cues(line, near, embedding[row], deep, cell)
+            cues[n] = Cues(line, near, own, next(iter(deep), None), cell)
     return [cues[n] for n in range(len(photographs))]
 
 
@@ -112,17 +111,12 @@ def _with_mirror_image(
     """
     other_logits, other = (maps.flip(3) for maps in network(images.flip(3), Frozen()))
     both = torch.cat([embedding, other], 1).flatten(2) / 2**0.5
-    both = both - both.mean(2, keepdim=True)
-    axes = torch.linalg.eigh((both @ both.mT).double()).eigenvectors[..., -EMBEDDING:]
-    return (logits + other_logits) / 2, (axes.mT.float() @ both).view(embedding.shape)
+    return (logits + other_logits) / 2, principal_scores(both, EMBEDDING).view(embedding.shape)
 
 
 def _describe(tokens: Tensor) -> Tensor:
-    """Each describing block on this image's own principal axes, with distances kept."""
-    parts = []
-    for block in DESCRIBING_BLOCKS:
-        values = tokens.split(backbone.WIDTH)[block].flatten(1)
-        axes = principal_components(values, most=TOKEN_AXES)
-        scores = axes(values) * axes.deviations[:, None] / backbone.WIDTH**0.5
-        parts.append(torch.nn.functional.pad(scores, (0, 0, 0, TOKEN_AXES - len(scores))))
-    return torch.cat(parts).unflatten(1, tokens.shape[1:])
+    """(B, 3·TOKEN_AXES, h, w): each describing block on its image's own principal axes."""
+    blocks = tokens.flatten(2).split(WIDTH, 1)
+    described = torch.stack([blocks[block] for block in DESCRIBING_BLOCKS], 1)
+    scores = principal_scores(described, TOKEN_AXES) / WIDTH**0.5
+    return scores.flatten(1, 2).unflatten(2, tokens.shape[2:])

@@ -5,7 +5,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from segprob.contours import backbone
-from segprob.contours.backbone import BLOCKS, PATCH, STAGE_WIDTHS, WIDTH, Folders, Frozen
+from segprob.contours.backbone import BLOCKS, STAGE_WIDTHS, Folders, Frozen
+from segprob.contours.transformer import PATCH, WIDTH
 
 EMBEDDING = 16
 EMBEDDING_STRIDE = 4

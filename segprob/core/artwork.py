@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from segprob.core.inks import MOST_COLOURS, Inks
-from segprob.numerics.groups import connect, ranks, renumber
+from segprob.numerics.groups import ranks, renumber
 from segprob.numerics.resample import Size, block_max
 
 # Shapes of this many pixels are specks. Artwork has a few, and this many for each pixel of edge;
@@ -52,6 +52,8 @@ def find_artwork(inks: Inks, valid: np.ndarray | None) -> Artwork | None:
 def _shapes_of(colours: np.ndarray, valid: np.ndarray | None) -> np.ndarray | None:
     """(H, W) shapes, the largest first and specks absorbed; None if specks abound."""
     from skimage.measure import label
+
+    from segprob.numerics.merging import connect  # It needs numba, which photographs do without.
 
     shapes = label(colours, background=UNASSIGNED, connectivity=1).astype(np.int32) - 1
     shapes = connect(shapes.max() + 1, _diagonal_links(colours, shapes))[shapes]

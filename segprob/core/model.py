@@ -26,7 +26,10 @@ class Model(ModelSettings):
 
 @settings
 class BatchModel(Model):
-    """A segmenter that shares work between pictures. Subclasses write ``many``."""
+    """A segmenter that shares work between pictures. Subclasses write ``many``.
+
+    On a GPU, two threads may be inside it at once.
+    """
 
     def __call__(self, picture: Picture, seed: int) -> Segmentation:
         return self.many([picture], seed)[0]

@@ -98,6 +98,11 @@ class Picture:
         return self.valid.float()
 
     @property
+    def area(self) -> int:
+        """How many pixels count."""
+        return self.size[0] * self.size[1] if self.valid is None else int(self.valid.sum())
+
+    @property
     def flat(self) -> bool:
         return self.artwork is not None
 

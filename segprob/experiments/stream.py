@@ -4,8 +4,8 @@ import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -13,8 +13,8 @@ import torch
 from segprob.core.model import Model
 from segprob.core.segmentation import Segmentation
 from segprob.errors import SetupError
-from segprob.pipeline import Job, batches, run_batch
-from segprob.runtime import full_precision
+from segprob.pipeline import Job, batches, overlapped, run_batch
+from segprob.runtime import full_precision, on_threads, spare_threads
 
 Item = TypeVar("Item")
 
@@ -34,16 +34,7 @@ def attempt_each(
         except Exception as error:
             return item, error
 
-    if not workers:
-        yield from map(attempt, items)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        pending: deque[Future] = deque()
-        for item in items:
-            pending.append(pool.submit(attempt, item))
-            if len(pending) > 2 * workers:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+    return on_threads(attempt, items, workers)
 
 
 def stream(
@@ -60,7 +51,7 @@ def stream(
     On a GPU, threads read and finish other images while the device fits a batch.
     """
     if workers is None:
-        workers = 0 if device.type == "cpu" else min(8, torch.get_num_threads())
+        workers = spare_threads(device)
     unread: deque[tuple[Item, Exception]] = deque()
 
     def jobs() -> Iterator[tuple[Item, Job]]:
@@ -71,10 +62,11 @@ def stream(
                 yield item, job
 
     def fitted() -> Iterator[tuple[Item, Any]]:
-        for batch in batches(model, jobs(), device):
+        fit = partial(_fit, model, seed=seed, device=device)
+        for outcomes in overlapped(model, fit, batches(model, jobs(), device), device):
             while unread:
                 yield unread.popleft()
-            yield from _fit(model, batch, seed, device)
+            yield from outcomes
         yield from unread
 
     def finished(pair: tuple[Item, Any]) -> Any:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from torch import Tensor
 from torch.nn import functional
 
-from segprob.contours.backbone import PATCH, WIDTH, tokens
+from segprob.contours.backbone import tokens
+from segprob.contours.transformer import PATCH, WIDTH
 from segprob.core.picture import Picture
 from segprob.numerics.pca import principal_components
 from segprob.numerics.resample import resize, working_size

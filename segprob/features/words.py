@@ -8,7 +8,7 @@ from torch import Tensor
 
 from segprob.features.steerable import mirrored
 from segprob.numerics.kmeans import nearest_centre, refine_centres
-from segprob.runtime import exact_convolutions
+from segprob.runtime import exact_convolutions, to_host
 
 WORDS = 128
 SAMPLE = 6000
@@ -50,18 +50,26 @@ def texture_responses(lightness: Tensor, stride: int) -> Tensor:
     return responses * (torch.log1p(length / CONTRAST) / length)
 
 
-def word_counts(lab: Tensor, sites: Tensor, weight: Tensor, generator: torch.Generator) -> Tensor:
-    """(S, 2·WORDS) colour and texton counts over (H, W) sites; large images are sampled."""
-    stride = 2 if weight.sum() > MOST_UNSAMPLED else 1
-    colour = lab[:, ::stride, ::stride] * lab.new_tensor(LAB_WEIGHTS)[:, None, None]
-    count = int(sites.max()) + 1
+def word_counts(
+    lab: Tensor, sites: Tensor, weight: Tensor, generator: torch.Generator, device: torch.device
+) -> Tensor:
+    """(S, 2·WORDS) colour and texton counts over (H, W) sites; large images are sampled.
+
+    The maps and the counts are on the host, and the words are found on ``device``.
+    """
+    stride, count = 2 if weight.sum() > MOST_UNSAMPLED else 1, int(sites.max()) + 1
     sites, weight = sites[::stride, ::stride].flatten(), weight[::stride, ::stride].flatten()
     valid = weight.nonzero()[:, 0] if weight.any() else weight.argsort()
-    drawn = valid[torch.randint(len(valid), (SAMPLE,), generator=generator).to(valid.device)]
-    histograms = []
-    for maps in (colour, texture_responses(lab[0], stride)):
-        points = maps.flatten(1).T.contiguous()
-        sample = points[drawn]
-        words = nearest_centre(points, refine_centres(sample, sample[:WORDS], STEPS))
-        histograms.append(torch.bincount(sites * WORDS + words, weight, count * WORDS))
+    drawn = valid[torch.randint(len(valid), (SAMPLE,), generator=generator)].to(device)
+    lab = lab.to(device)
+    colour = lab[:, ::stride, ::stride] * lab.new_tensor(LAB_WEIGHTS)[:, None, None]
+    found = to_host([_words(maps, drawn) for maps in (colour, texture_responses(lab[0], stride))])
+    histograms = (torch.bincount(sites * WORDS + words, weight, count * WORDS) for words in found)
     return torch.cat([histogram.view(count, WORDS) for histogram in histograms], 1)
+
+
+def _words(maps: Tensor, drawn: Tensor) -> Tensor:
+    """(N,) for (D, h, w) maps, by k-means on the ``drawn`` pixels."""
+    points = maps.flatten(1).T.contiguous()
+    sample = points[drawn]
+    return nearest_centre(points, refine_centres(sample, sample[:WORDS], STEPS))

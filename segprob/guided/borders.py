@@ -26,7 +26,7 @@ NETWORK_SHARE = 0.5
 
 def wander(cues: Cues, posterior: RegionPosterior) -> np.ndarray:
     """(h, w) float16 deviations in pixels."""
-    strongest = ndimage.maximum_filter(cues.near.cpu().numpy(), LINE_WINDOW)
+    strongest = ndimage.maximum_filter(cues.near.numpy(), LINE_WINDOW)
     scale = max(LEAST_SCALE, np.sqrt(strongest.size / REFERENCE_PIXELS))
     graph, segments = posterior.regions.graph, posterior.answer_at(0.5)
     ends = segments[graph.pairs]
@@ -55,7 +55,7 @@ def _in_few_levels(deviation: np.ndarray) -> np.ndarray:
 
 def lines(cues: Cues, posterior: RegionPosterior) -> np.ndarray:
     """(h, w) uint8: the network's crests, with strengths that blend its own and the posterior's."""
-    sites, line, near = posterior.regions.sites, cues.line.cpu().numpy(), cues.near.cpu().numpy()
+    sites, line, near = posterior.regions.sites, cues.line.numpy(), cues.near.numpy()
     cracks, height = Cracks.of(sites), np.zeros(sites.size, np.float32)
     of_border = posterior.hierarchy.heights_between(cracks.pairs)
     for pixels in (cracks.before, cracks.after):

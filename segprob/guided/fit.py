@@ -1,12 +1,10 @@
 """From pictures to guided segmentations: cues, regions, then the posterior and its summaries."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 
 from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
@@ -19,7 +17,7 @@ from segprob.guided.stages import Stages
 from segprob.numerics.partitions import DRAWS
 from segprob.numerics.resample import working_size
 from segprob.regions.superpixels import flat_segments
-from segprob.runtime import CPU
+from segprob.runtime import CPU, on_threads, one_blas_thread, spare_threads
 
 DETAILS = tuple(round(0.05 * step, 2) for step in range(3, 20))
 # The alternatives at other details make do with fewer draws than the answer.
@@ -49,18 +47,17 @@ def _fit_photographs(
     stages = Stages.of(model)
     learned, seating = stages.guidance(), stages.seating()
 
-    def fit(picture: Picture, coarse: Picture, cues: Cues) -> Segmentation:
+    def fit(seen: tuple[Picture, Picture, Cues]) -> Segmentation:
+        picture, coarse, cues = seen
         most = max(model.superpixels, 2 * max(model.n_segments or (0,)))
-        regions = find_regions(coarse, cues, learned.judge, most, model.n_segments)
+        regions = find_regions(coarse.to(CPU), cues, learned.judge, most, model.n_segments)
         posterior = RegionPosterior(regions, learned.same_segment(regions), seating, seed)
         return summarise(model, picture, coarse, cues, posterior)
 
     reduced = [_at_most(picture, model.most_pixels) for picture in pictures]
-    cues = stages.cues(reduced)
-    if pictures[0].pixels.is_cpu:
-        return list(map(fit, pictures, reduced, cues))
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(fit, pictures, reduced, cues))
+    seen = zip(pictures, reduced, stages.cues(reduced), strict=True)
+    with one_blas_thread:
+        return list(on_threads(fit, seen, spare_threads(pictures[0].pixels.device)))
 
 
 def _at_most(picture: Picture, pixels: int) -> Picture:

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from segprob.contours.backbone import PATCH, tokens
+from segprob.contours.backbone import tokens
+from segprob.contours.transformer import PATCH
 from segprob.core.picture import Picture
 from segprob.features.color import Lab
 from segprob.numerics.pca import principal_components, standardisation, trimmed_sample

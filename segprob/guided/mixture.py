@@ -66,7 +66,7 @@ class RegionMixture:
         kernel = torch.from_numpy(same).to(device).clamp_min(1e-4) ** SHARPNESS
         kernel *= torch.exp(-torch.cdist(place, place).clamp_max(10) / REACH)
         area = torch.from_numpy(graph.area * len(graph.area)).to(device)
-        problem = Problem(augmented(features[None]), area[None, None], floor=FLOOR)
+        problem = Problem(augmented(features[None]), len(features), area[None, None], floor=FLOOR)
         return cls(features, area, kernel, problem)
 
     def run(
@@ -79,13 +79,11 @@ class RegionMixture:
         problem = replace(
             self.problem, neighbourhood=prior, known=None if known is None else known[None]
         )
-        state, frames = (
-            MixtureState(components_from(problem, members[None], True), (mixing[None],)),
-            [],
-        )
+        components = components_from(problem, members[None], heavy_tailed=True)
+        state, frames = MixtureState.single(components, mixing[None]), []
         for _ in range(iterations):
             state = em_step(problem, state)
-            frames.append(state.mixing[0][0])
+            frames.append(state.mixing[0])
         return frames
 
 

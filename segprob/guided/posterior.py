@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.special import logit
+from scipy.special import expit, logit
 
 from segprob.errors import MAX_SEGMENTS
 from segprob.guided.regions import Regions
 from segprob.guided.seating import CERTAIN, Sampler, Seating
 from segprob.guided.splits import Splits
-from segprob.numerics.groups import renumber, sum_rows
+from segprob.numerics.groups import renumber
+from segprob.numerics.merging import sum_rows
 from segprob.numerics.partitions import (
     DRAWS,
     factorised,
@@ -34,6 +35,11 @@ OBSERVER_MEAN, OBSERVER_DEVIATION, PLAUSIBLE_HEIGHT = 0.7, 1.5, 0.3
 # In the answer's hierarchy, this share of a border's height is the merge classifier's. It orders
 # the borders that every draw, or none, has.
 CLASSIFIER_SHARE = 0.15
+# A wrong split costs the answer more the larger its sides are. So this share of its worth is the
+# chance that the sides are apart as wholes, and its log-odds fall by this much for each nat of the
+# smaller side's area, within a range and from a middle. Chosen on BSDS train.
+APART_SHARE, CAUTION = 0.3, 0.125
+LEAST_SIDE, MIDDLE_SIDE, MOST_SIDE = 0.002, 0.0067, 0.2
 # The answer's cut at a detail of 0.5, chosen with out-of-fold cues on BSDS train.
 DEFAULT_HEIGHT = 0.4
 # The score for opening a segment rises by this much for each unit that the cut's log-odds fall.
@@ -107,9 +113,18 @@ class RegionPosterior:
         borders = graph.borders._replace(line=graph.borders.length * chance)
         return Hierarchy.of(replace(graph, borders=borders), mean_strength)
 
+    @cached_property
+    def _by_worth(self) -> Hierarchy:
+        """The same tree, with each split as high as it is worth to an answer."""
+        tree = self.hierarchy
+        apart = 1 - tree.between_sides(self.same, self.regions.graph.area)
+        chance = ((1 - APART_SHARE) * tree.height + APART_SHARE * apart).clip(0, 1)
+        size = np.log(tree.smaller.clip(LEAST_SIDE, MOST_SIDE) / MIDDLE_SIDE)
+        return replace(tree, height=expit(logit(chance) - CAUTION * size))
+
     def answer_at(self, detail: float) -> np.ndarray:
         """(S,) labels: one segment at a detail of 0, and never fewer at a greater one."""
-        return cut(self.hierarchy, height_at(detail))
+        return cut(self._by_worth, height_at(detail))
 
     def given_detail(self, detail: float, count: int) -> Drawn:
         if detail == 0.5 and count == DRAWS:

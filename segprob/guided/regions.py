@@ -86,19 +86,19 @@ def find_basins(
     """The finest sites and their graph; there are enough for ``counts`` segments if need be."""
     basins = flat_sites(picture, counts)
     if basins is None:
-        basins = watershed_sites(cues.line.cpu().numpy(), max(counts or (1,)))
+        basins = watershed_sites(cues.line.numpy(), max(counts or (1,)))
     basins = fit_to_picture(basins, picture)
-    return basins, build_graph(basins, picture.weight.cpu().numpy(), Lab()(picture), cues)
+    return basins, build_graph(basins, picture.weight.numpy(), Lab()(picture), cues)
 
 
 def find_regions(
     picture: Picture, cues: Cues, judge: Judge, most: int, counts: tuple[int, ...] | None = None
 ) -> Regions:
-    """No region holds scribbles of two segments."""
+    """For a picture on the host. No region holds scribbles of two segments."""
     basins, graph = find_basins(picture, cues, counts)
     if picture.scribbles is not None:
         marks = np.full(len(graph.area), UNMARKED)
-        np.maximum.at(marks, basins, picture.scribbles.cpu().numpy())
+        np.maximum.at(marks, basins, picture.scribbles.numpy())
         groups = Hierarchy.of(graph, judge).coarsened(2 * most)[0]
         groups = renumber(groups * (marks.max() + 2) + marks - UNMARKED)
         basins, graph, most = groups[basins], graph.merged(groups)[0], len(groups)

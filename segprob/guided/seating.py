@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from segprob.errors import MAX_SEGMENTS
 from segprob.guided.splits import SPLIT_INPUTS, Plan, Splits
 from segprob.numerics.compiled import compiled, inlined
+from segprob.runtime import on_threads
 
 HIDDEN = 32
 # The inputs x_c for a segment c that a side could take.
@@ -35,6 +36,7 @@ HIDDEN = 32
 ) = range(OPTION_INPUTS := 12)
 UNLIKE = -2.0
 GREED = 5
+LEAST_CHOICES_PER_THREAD = 5000
 # Scores are kept within ±MOST_SCORE, so that an opening score of ±CERTAIN decides the matter.
 MOST_SCORE, CERTAIN = 100, 200
 OPENS = NOT_OFFERED = -1
@@ -100,7 +102,12 @@ class Sampler:
         return self._run(sharp, opening, np.full(opening.shape, 0.5, np.float32))
 
     def _run(self, scorer: _Scorer, opening: np.ndarray, chances: np.ndarray) -> np.ndarray:
-        labels = _draw(self.splits.plan, scorer, opening.astype(np.float32), chances)
+        def draw(rows: np.ndarray) -> np.ndarray:
+            return _draw(self.splits.plan, scorer, opening[rows].astype(np.float32), chances[rows])
+
+        threads = min(torch.get_num_threads(), opening.size // LEAST_CHOICES_PER_THREAD)
+        parts = np.array_split(np.arange(len(opening)), max(1, threads))
+        labels = np.concatenate(list(on_threads(draw, parts, threads if threads > 1 else 0)))
         return labels.take(np.argsort(self.splits.order), axis=1)
 
 

@@ -25,16 +25,15 @@ class Ownership(Classifier):
 
     def log_odds(self, outlines: Outlines, partitions: Sequence[np.ndarray]) -> list[np.ndarray]:
         """For each (S,) partition, the antisymmetric (K, K) ℓ, 0 where two do not touch."""
-        touching = [outlines.touching(labels) for labels in partitions]
+        distinct = {labels.tobytes(): labels for labels in partitions}
+        touching = [outlines.touching(labels) for labels in distinct.values()]
         scores: Tensor = self(torch.from_numpy(np.concatenate([each.cues for each in touching])))
-        matrices = []
-        for labels, each, own in zip(
-            partitions, touching, scores.split([len(each.cues) for each in touching]), strict=True
-        ):
+        matrices, each_own = {}, scores.split([len(each.cues) for each in touching])
+        for (key, labels), each, own in zip(distinct.items(), touching, each_own, strict=True):
             matrix = np.zeros((int(labels.max()) + 1,) * 2)
             matrix[tuple(each.pairs.T)] = own.numpy()
-            matrices.append((matrix - matrix.T) / 2)
-        return matrices
+            matrices[key] = (matrix - matrix.T) / 2
+        return [matrices[labels.tobytes()] for labels in partitions]
 
 
 def drawn_order(log_odds: np.ndarray, random: np.random.Generator) -> np.ndarray:

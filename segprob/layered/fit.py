@@ -76,8 +76,7 @@ def explore(
 ) -> list[Scored]:
     """All partitions considered, best first.
 
-    The starts are cuts of the prior's tree and of one on colour. Transfers take pieces of those
-    two, and of the trees that guidance gives.
+    The starts are cuts of the prior's tree and of one on colour.
     """
     if len(affinity) == 1:
         return [posterior.score(np.zeros(1, int))]
@@ -86,13 +85,19 @@ def explore(
         return [posterior.score(trees.largest_first(fcluster(tree, model.linkage, "distance")))]
     forest = [trees.average_linkage(affinity), trees.appearance_linkage(scene.graph)]
     starts = [cut for tree in forest for cut in trees.cuts(tree, model.n_segments or START_COUNTS)]
+    masks = _pieces(scene, forest) if model.proposals else np.empty((0, len(affinity)), bool)
+    random = np.random.default_rng(seed)
+    return search(posterior, starts, masks, model.proposals, random, model.chains, model.n_segments)
+
+
+def _pieces(scene: Scene, forest: Sequence[np.ndarray]) -> np.ndarray:
+    """(n, S) masks, from these trees and from those that guidance gives."""
     pieces = [trees.pieces(tree) for tree in forest]
     if scene.guidance is not None and scene.tree is not None:
         pieces.append(trees.pieces(trees.average_linkage(scene.guidance)))
         pieces.append(trees.pieces(scene.tree)[:, scene.regions])
-    masks, random = np.concatenate(pieces), np.random.default_rng(seed)
-    masks = masks[masks.any(axis=1)]
-    return search(posterior, starts, masks, model.proposals, random, model.chains, model.n_segments)
+    masks = np.concatenate(pieces)
+    return masks[masks.any(axis=1)]
 
 
 def fit_scene(model: LayeredSettings, picture: Picture, scene: Scene, seed: int) -> Segmentation:

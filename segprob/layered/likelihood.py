@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from segprob.features.words import WORDS
-from segprob.numerics.groups import connect
+from segprob.numerics.merging import connect
 
 
 class Terms(NamedTuple):

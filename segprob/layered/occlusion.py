@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segprob.numerics.compiled import compiled
-from segprob.numerics.groups import sum_rows
+from segprob.numerics.merging import sum_rows
 from segprob.numerics.resample import pick, working_size
 from segprob.regions.borders import Cracks
 from segprob.regions.graph import Graph

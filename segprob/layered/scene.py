@@ -1,5 +1,6 @@
 """A picture as the layered model sees it: sites, their histograms, and measurements of pairs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,6 +19,7 @@ from segprob.numerics.groups import overlaps, square
 from segprob.regions.graph import Graph, build_graph
 from segprob.regions.hierarchy import Hierarchy, mean_strength
 from segprob.regions.superpixels import compact_sites, fit_to_picture, flat_sites
+from segprob.runtime import CPU
 
 # Counts are scaled to a BSDS image's, so one tempering serves every image size.
 REFERENCE_PIXELS = 321 * 481
@@ -77,11 +79,22 @@ class Scene:
         return np.exp(-((self.distance / HEURISTIC_RANGE) ** 2) / 2) * np.sqrt(1 - self.contour)
 
 
+def cues_for(model: LayeredSettings, pictures: Sequence[Picture]) -> Sequence[Cues | None]:
+    if model.affinity == "distance" or not pictures:
+        return [None] * len(pictures)
+    return Stages.of(model).cues(pictures)
+
+
 def scene_of(model: LayeredSettings, picture: Picture, seed: int) -> Scene:
-    stages = Stages.of(model)
-    cues = None if model.affinity == "distance" else stages.cues([picture])[0]
-    scene = describe(model, picture, cues, seed)
-    return with_guidance(model, scene, picture, cues, stages.guidance()) if model.cued else scene
+    (cues,) = cues_for(model, [picture])
+    return scene_from(model, picture, cues, seed)
+
+
+def scene_from(model: LayeredSettings, picture: Picture, cues: Cues | None, seed: int) -> Scene:
+    scene = describe(model, on_host := picture.to(CPU), cues, seed, picture.pixels.device)
+    if not model.cued:
+        return scene
+    return with_guidance(model, scene, on_host, cues, Stages.of(model).guidance())
 
 
 def with_guidance(
@@ -108,8 +121,10 @@ def with_guidance(
     return replace(scene, guidance=same.clip(*GUIDANCE_RANGE), regions=region, tree=tree)
 
 
-def describe(model: LayeredSettings, picture: Picture, cues: Cues | None, seed: int) -> Scene:
-    """The user's own contours, if the picture has them, take the place of the network's.
+def describe(
+    model: LayeredSettings, picture: Picture, cues: Cues | None, seed: int, device: torch.device
+) -> Scene:
+    """For a picture on the host. Its own contours, if it has them, replace the network's.
 
     The poster's models have SLIC's superpixels, and the others' follow the contours.
     """
@@ -120,14 +135,14 @@ def describe(model: LayeredSettings, picture: Picture, cues: Cues | None, seed: 
         cues = replace(cues, line=line[0], near=near[0])
     sites = flat_sites(picture, model.n_segments)
     if sites is None:
-        strength = cues.line.cpu().numpy() if cues is not None and model.cued else None
+        strength = cues.line.numpy() if cues is not None and model.cued else None
         count = model.superpixels / max(float(weight.mean()), LEAST_FILLED_SHARE)
-        sites = compact_sites(lab.cpu().numpy(), strength, round(count))
+        sites = compact_sites(lab.numpy(), strength, round(count))
     sites = fit_to_picture(sites, picture)
-    graph = build_graph(sites, weight.cpu().numpy(), lab, cues)
+    graph = build_graph(sites, weight.numpy(), lab, cues)
     generator = torch.Generator().manual_seed(seed)
-    counted = word_counts(lab, torch.from_numpy(sites).to(lab.device), weight, generator)
-    words = (counted * 2 * REFERENCE_PIXELS / counted.sum().clamp_min(1)).double().cpu().numpy()
+    counted = word_counts(lab, torch.from_numpy(sites), weight, generator, device)
+    words = (counted * 2 * REFERENCE_PIXELS / counted.sum().clamp_min(1)).double().numpy()
     embedding = graph.mean("embedding")
     diagonal = np.hypot(*picture.size) / np.sqrt(weight.numel())
     distance = (pdist(graph.mean("place")) / diagonal).astype(np.float32)

@@ -5,14 +5,15 @@ axis and so share the matrix products. Sites are pixels here, and regions in the
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from segprob.mixture.prior import Neighbourhood, local_moments, update_mixing
+from segprob.mixture.layout import Layout
+from segprob.mixture.prior import Neighbourhood, update_mixing
 from segprob.mixture.student_t import (
     FIRST_DOF,
     TINY,
@@ -33,20 +34,21 @@ BITS = 1 / math.log(2)
 LEAST_EXPONENT = -60.0
 LEAST_MIXING = 1e-12
 # A chunk's working values: for a batch on a CPU, and for each image elsewhere.
-CPU_CHUNK_VALUES, DEVICE_CHUNK_VALUES = 700_000, 1 << 25
+CPU_CHUNK_VALUES, DEVICE_CHUNK_VALUES = 700_000, 1 << 23
 # A chunk's moments are one float32 sum, which more sites than this would round too coarsely.
-LEAST_CHUNK_SITES, MOST_CPU_CHUNK_SITES, MOST_DEVICE_CHUNK_SITES = 1024, 32_768, 1 << 18
+LEAST_CHUNK_SITES, MOST_CPU_CHUNK_SITES, MOST_DEVICE_CHUNK_SITES = 512, 32_768, 1 << 18
 
 
-def augmented(features: Tensor) -> Quadratics:
+def augmented(features: Tensor, components: int = 1) -> Quadratics:
     """x̃ = (1, x) for (B, D, N) features, so that means and constants are part of each form."""
-    return quadratics_of(torch.cat([torch.ones_like(features[:, :1]), features], 1))
+    return quadratics_of(torch.cat([torch.ones_like(features[:, :1]), features], 1), components)
 
 
 @dataclass(frozen=True)
 class Problem:
     """What stays fixed while a batch is fitted.
 
+    dimensions: each image's D. As (B, 1), it allows further features that are 0 with a floor of 1.
     weight: (B, 1, N), how much each site counts; None when all count alike.
     neighbourhood: the prior's G; None for one set of mixing weights an image.
     known: (B, K, N) one-hot where the user gave the segment, and 0 elsewhere.
@@ -56,6 +58,7 @@ class Problem:
     """
 
     quadratics: Quadratics
+    dimensions: Tensor | int
     weight: Tensor | None = None
     neighbourhood: Neighbourhood | None = None
     known: Tensor | None = None
@@ -67,52 +70,57 @@ class Problem:
         return replace(
             self,
             quadratics=self.quadratics.select(images),
-            weight=None if self.weight is None else self.weight[images],
+            dimensions=_rows(self.dimensions, images),
+            weight=_rows(self.weight, images),
             neighbourhood=self.neighbourhood and self.neighbourhood.select(images),
-            known=None if self.known is None else self.known[images],
-            floor=self.floor[images] if isinstance(self.floor, Tensor) else self.floor,
+            known=_rows(self.known, images),
+            floor=_rows(self.floor, images),
         )
 
     def chunks(self, components: int) -> list[slice]:
         """Runs of sites whose working arrays fit a CPU's cache, or a GPU's memory."""
         table = self.quadratics.table
         budget = CPU_CHUNK_VALUES if table.is_cpu else DEVICE_CHUNK_VALUES
-        step = max(LEAST_CHUNK_SITES, budget // (components * self.quadratics.width))
+        step = max(LEAST_CHUNK_SITES, budget // self.quadratics.working_values(components))
         step = min(step, MOST_CPU_CHUNK_SITES if table.is_cpu else MOST_DEVICE_CHUNK_SITES)
         return [slice(start, start + step) for start in range(0, table.shape[2], step)]
 
 
+def _rows(values: Any, images: Tensor) -> Any:
+    return values[images] if isinstance(values, Tensor) else values
+
+
 @dataclass(frozen=True)
 class MixtureState:
-    """mixing: p for each fit, (B, K, N), or (B, K, 1) without the prior.
+    """mixing: p, (B, C, N), or (B, C, 1) without the prior.
 
-    resp: τ for each fit, (B, K, N), from the step that led here.
+    resp: τ, (B, C, N), from the step that led here, if it was kept.
     shares: (B, C), the mean of that τ over sites.
     log_likelihood: (B, F), the mean over sites before that step.
     """
 
     components: Components
-    mixing: tuple[Tensor, ...]
-    resp: tuple[Tensor, ...] = ()
+    mixing: Tensor
+    layout: Layout
+    resp: Tensor | None = None
     shares: Tensor | None = None
     log_likelihood: Tensor | None = None
 
-    @property
-    def sizes(self) -> list[int]:
-        return [mixing.shape[1] for mixing in self.mixing]
-
-    def components_of(self, fit: int) -> slice:
-        """One fit's place along the axis of components."""
-        return slice(sum(self.sizes[:fit]), sum(self.sizes[: fit + 1]))
+    @classmethod
+    def single(cls, components: Components, mixing: Tensor) -> "MixtureState":
+        """Of one fit an image."""
+        return cls(components, mixing, Layout((mixing.shape[1],), mixing.device))
 
     def select_fits(self, fits: Sequence[int]) -> "MixtureState":
-        places = [self.components_of(fit) for fit in fits]
-        components = self.components.map(lambda x: torch.cat([x[:, own] for own in places], 1))
-        return MixtureState(components, tuple(self.mixing[fit] for fit in fits))
+        def selected(values: Tensor) -> Tensor:
+            return torch.cat([values[:, self.layout.components_of(fit)] for fit in fits], 1)
+
+        layout = replace(self.layout, sizes=tuple(self.layout.sizes[fit] for fit in fits))
+        return MixtureState(self.components.map(selected), selected(self.mixing), layout)
 
     def select_images(self, images: Tensor) -> "MixtureState":
         components = self.components.map(lambda values: values[images])
-        return MixtureState(components, tuple(mixing[images] for mixing in self.mixing))
+        return MixtureState(components, self.mixing[images], self.layout)
 
 
 class Sums(NamedTuple):
@@ -141,70 +149,68 @@ class Density:
     heavy_tailed: bool
 
     @classmethod
-    def of(cls, components: Components, quadratics: Quadratics) -> "Density":
+    def of(cls, components: Components, problem: Problem) -> "Density":
         forms, dof = mahalanobis_forms(components), components.dof
-        offset = log_normaliser(components)
-        slope = torch.full_like(offset, -0.5)
-        if dof is not None:
+        offset, quadratics = log_normaliser(components, problem.dimensions), problem.quadratics
+        if dof is None:
+            slope = torch.full_like(offset, -BITS / 2)
+        else:
             forms = forms / dof[..., None, None]
-            forms[..., 0, 0] += 1
-            slope = slope * (dof + components.mean.shape[-1])
-        offset, slope = ((BITS * x).to(quadratics.table)[..., None] for x in (offset, slope))
+            forms[..., 0, 0].add_(1)
+            slope = -BITS / 2 * (dof + problem.dimensions)
+        offset, slope = (x.to(quadratics.table)[..., None] for x in (BITS * offset, slope))
         return cls(quadratics.prepare(forms), offset, slope, dof is not None)
 
-    def at(self, quadratics: Quadratics, sites: slice) -> tuple[Tensor, Tensor, Tensor | None]:
-        """log₂ f, the form, and for Student-t the form's log, each (B, C, n)."""
-        form = quadratics.evaluate(self.forms, sites)
+    def at(self, points: Quadratics) -> tuple[Tensor, Tensor, Tensor | None]:
+        """log₂ f, the form, and for Student-t the form's log, each (B, C, n), for a chunk."""
+        form = points.evaluate(self.forms)
         if not self.heavy_tailed:
             return (form * self.slope).add_(self.offset), form, None
         log_form = form.clamp_min_(1).log()
         return (log_form * self.slope).add_(self.offset), form, log_form
 
 
-def posterior(log_density: Tensor, mixing: list[Tensor]) -> tuple[Tensor, Tensor]:
+def posterior(log_density: Tensor, mixing: Tensor, layout: Layout) -> tuple[Tensor, Tensor]:
     """τ (Eq. 4), written over (B, C, n) log₂ densities, and each fit's log₂ evidence (B, F, n)."""
-    sizes = [p.shape[1] for p in mixing]
-    blocks = [log_density.narrow(1, sum(sizes[:fit]), size) for fit, size in enumerate(sizes)]
-    peaks = [block.amax(1, keepdim=True) for block in blocks]
-    for block, peak in zip(blocks, peaks, strict=True):
-        block.sub_(peak)
-    log_density.clamp_min_(LEAST_EXPONENT).exp2_()
-    totals = [block.mul_(p).sum(1, keepdim=True) for block, p in zip(blocks, mixing, strict=True)]
-    for block, total in zip(blocks, totals, strict=True):
-        block.div_(total)
+    blocks = [(log_density[:, own], fits) for own, fits in layout.runs]
+    peaks = [fits.max(block) for block, fits in blocks]
+    for (block, fits), peak in zip(blocks, peaks, strict=True):
+        block.sub_(fits.spread(peak))
+    log_density.clamp_min_(LEAST_EXPONENT).exp2_().mul_(mixing)
+    totals = [fits.sum(block) for block, fits in blocks]
+    for (block, fits), total in zip(blocks, totals, strict=True):
+        block.div_(fits.spread(total))
     return log_density, torch.cat(totals, 1).log2_().add_(torch.cat(peaks, 1))
 
 
 def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> MixtureState:
     """Update τ, then α and p. Shapes are fixed and nothing waits on the device."""
     sums, resp = _expect(problem, state, keep_resp or problem.neighbourhood is not None)
-    total = sums.mass[:, state.components_of(0)].sum(1, keepdim=True)
+    total = sums.mass[:, state.layout.components_of(0)].sum(1, keepdim=True)
     shares = sums.mass / total
     components = state.components if problem.frozen else _maximise(problem, state.components, sums)
-    if problem.neighbourhood is None:
-        mixing = list(shares.to(state.mixing[0])[..., None].split(state.sizes, 1))
+    if problem.neighbourhood is None or resp is None:
+        mixing = shares.to(state.mixing, copy=True)[..., None]
     else:
-        present = None if problem.weight is None else problem.weight.sign()
-        mixing = [update_mixing(r, *local_moments(r, problem.neighbourhood, present)) for r in resp]
-    mixing = [_with_known(p.clamp_min_(LEAST_MIXING), problem.known) for p in mixing]
-    return MixtureState(components, tuple(mixing), resp, shares, sums.evidence / (BITS * total))
+        mixing = update_mixing(resp, problem.neighbourhood, state.layout, problem.weight)
+    mixing = _with_known(mixing.clamp_min_(LEAST_MIXING), problem.known)
+    log_likelihood = sums.evidence / (BITS * total)
+    return MixtureState(components, mixing, state.layout, resp, shares, log_likelihood)
 
 
-def _expect(
-    problem: Problem, state: MixtureState, keep_resp: bool
-) -> tuple[Sums, tuple[Tensor, ...]]:
-    """The E step, a chunk of sites at a time: the sums in float64, and each fit's τ if asked."""
-    quadratics, table, sizes = problem.quadratics, problem.quadratics.table, state.sizes
-    density = Density.of(state.components, quadratics)
-    mixing = [_with_known(p, problem.known) for p in state.mixing]
-    kept = tuple(mixing[0].new_empty(len(table), k, table.shape[2]) for k in sizes if keep_resp)
-    chunks = []
-    for sites in problem.chunks(sum(sizes)):
-        log_density, form, log_form = density.at(quadratics, sites)
-        local_mixing = [p[..., sites] if p.shape[2] > 1 else p for p in mixing]
-        resp, evidence = posterior(log_density, local_mixing)
-        for whole, part in zip(kept, resp.split(sizes, 1), strict=False):
-            whole[..., sites] = part
+def _expect(problem: Problem, state: MixtureState, keep_resp: bool) -> tuple[Sums, Tensor | None]:
+    """The E step, a chunk of sites at a time: the sums in float64, and τ if asked."""
+    density = Density.of(state.components, problem)
+    mixing = _with_known(state.mixing, problem.known)
+    mixing = mixing.expand(-1, -1, problem.quadratics.table.shape[2])
+    kept = mixing.new_empty(mixing.shape) if keep_resp else None
+
+    def sums_over(sites: slice) -> Sums:
+        points = problem.quadratics.chunk(sites)
+        log_density, form, log_form = density.at(points)
+        resp, evidence = posterior(log_density, mixing[..., sites], state.layout)
+        if kept is not None:
+            kept[..., sites] = resp
         if problem.weight is not None:
             resp.mul_(problem.weight[..., sites])
             evidence.mul_(problem.weight[..., sites])
@@ -213,9 +219,18 @@ def _expect(
             log_form_sum, weights = torch.zeros_like(count), resp
         else:
             log_form_sum, weights = log_form.mul_(resp).sum(2), resp.div_(form)
-        moments = quadratics.accumulate(weights, sites)
-        chunks.append(Sums(moments, count, log_form_sum, evidence.sum(2)))
-    return Sums(*(torch.stack(parts).double().sum(0) for parts in zip(*chunks, strict=True))), kept
+        return Sums(points.accumulate(weights), count, log_form_sum, evidence.sum(2))
+
+    return Sums(*_added(map(sums_over, problem.chunks(mixing.shape[1])))), kept
+
+
+def _added(chunks: Iterator[Sequence[Tensor]]) -> list[Tensor]:
+    """Each of the chunks' sums, added up in float64."""
+    totals = [part.double() for part in next(chunks)]
+    for chunk in chunks:
+        for total, part in zip(totals, chunk, strict=True):
+            total.add_(part)
+    return totals
 
 
 def _with_known(mixing: Tensor, known: Tensor | None) -> Tensor:
@@ -226,7 +241,7 @@ def _maximise(problem: Problem, before: Components, sums: Sums) -> Components:
     """The M step for α. The paper's ω is (ν+D)/ν over u, and the sums lack that factor."""
     moments, dof = problem.quadratics.unpack(sums.moments), before.dof
     if dof is not None:
-        dimensions = before.mean.shape[-1]
+        dimensions = problem.dimensions
         factor, count = (dof + dimensions) / dof, sums.mass.clamp_min(TINY)
         moments = moments * factor[..., None, None]
         mean_log_weight = factor.log() - sums.log_form / count
@@ -248,8 +263,9 @@ def components_from(problem: Problem, resp: Tensor, heavy_tailed: bool) -> Compo
     quadratics = problem.quadratics
     resp = resp.to(quadratics.table) + LEAST_MIXING
     resp = resp if problem.weight is None else resp * problem.weight
-    sums = [quadratics.accumulate(resp[..., s], s) for s in problem.chunks(resp.shape[1])]
-    moments = quadratics.unpack(torch.stack(sums).double().sum(0))
+    chunks = problem.chunks(resp.shape[1])
+    (sums,) = _added([quadratics.chunk(sites).accumulate(resp[..., sites])] for sites in chunks)
+    moments = quadratics.unpack(sums)
     count = moments[..., 0, 0]
     dof = torch.full_like(count, FIRST_DOF) if heavy_tailed else None
     return _components(problem, moments, count, dof)

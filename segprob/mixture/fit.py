@@ -3,28 +3,26 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
 from segprob.mixture import initialize
-from segprob.mixture.em import (
-    LEAST_MIXING,
-    MixtureState,
-    Problem,
-    augmented,
-    components_from,
-)
+from segprob.mixture.choose import best_count, best_restarts, contenders
+from segprob.mixture.em import LEAST_MIXING, MixtureState, Problem, augmented, components_from
 from segprob.mixture.iterate import Fit, Trace, iterate
+from segprob.mixture.layout import Layout
 from segprob.mixture.prepare import Prepared, kernel_factors, prepare
-from segprob.mixture.prior import Convolution
-from segprob.mixture.results import to_segmentation
+from segprob.mixture.prior import Convolution, gaussian_kernel
+from segprob.mixture.results import describe
 from segprob.mixture.settings import MixtureSettings
 from segprob.mixture.student_t import Components
-from segprob.numerics.resample import resize
+from segprob.numerics.resample import Size, resize
 
 LEAST_WARMUP_SITES = 12_000
 LEAST_WARMUP_SIGMA = 1.25
@@ -39,11 +37,10 @@ def fit_pictures(
     batches = defaultdict(list)
     for index, item in enumerate(items):
         batches[item.batch_key, _warmup_stride(model, item)].append(index)
-    results = {}
+    results: dict[int, Segmentation] = {}
     for (_, stride), indices in batches.items():
         fitted = _fit_batch(model, [items[index] for index in indices], stride, seed)
-        for index, fits in zip(indices, fitted, strict=True):
-            results[index] = to_segmentation(model, items[index], fits)
+        results |= dict(zip(indices, fitted, strict=True))
     return [results[index] for index in range(len(items))]
 
 
@@ -53,36 +50,150 @@ def _warmup_stride(model: MixtureSettings, item: Prepared) -> int:
     if not model.warmup or picture.flat or picture.hinted or model.kernel is not None:
         return 1
     limits = (
-        math.sqrt(float(picture.weight.sum()) / LEAST_WARMUP_SITES),
+        math.sqrt(picture.area / LEAST_WARMUP_SITES),
         model.sigma / LEAST_WARMUP_SIGMA,
         min(picture.size) / LEAST_WARMUP_SIDE,
     )
     return max(1, int(min(limits)))
 
 
+@dataclass(frozen=True)
+class _Grid:
+    """A batch at one pixel of each cell of side ``stride``.
+
+    features: (B, D, h, w). weight: (B, 1, h, w). counts: the values of K that are fitted.
+    """
+
+    model: MixtureSettings
+    items: list[Prepared]
+    features: Tensor
+    weight: Tensor
+    counts: tuple[int, ...]
+    stride: int = 1
+
+    @classmethod
+    def of(cls, model: MixtureSettings, items: list[Prepared], counts: tuple[int, ...]) -> "_Grid":
+        features = pad_sequence([item.features for item in items], batch_first=True)
+        weight = torch.stack([item.picture.weight for item in items])[:, None]
+        return cls(model, items, features, weight, counts)
+
+    def coarsened(self, stride: int, seed: int) -> "_Grid":
+        sites = initialize.stratified_sites(self.size, stride, seed).to(self.features.device)
+        features, weight = (maps.flatten(2)[:, :, sites] for maps in (self.features, self.weight))
+        return replace(self, features=features, weight=weight, stride=stride)
+
+    @property
+    def size(self) -> Size:
+        return self.features.shape[2], self.features.shape[3]
+
+    @cached_property
+    def valid(self) -> Sequence[Tensor | None]:
+        """For each image, its (N,) sites that count, on the host."""
+        if self.items[0].picture.valid is None:
+            return [None] * len(self.items)
+        return (self.weight.flatten(1) > 0).cpu().unbind()
+
+    @cached_property
+    def layout(self) -> Layout:
+        restarts = 1 if self.items[0].picture.hinted else self.model.restarts
+        sizes = tuple(count for count in self.counts for _ in range(restarts))
+        return Layout(sizes, self.features.device)
+
+    @cached_property
+    def problem(self) -> Problem:
+        model, items, weight = self.model, self.items, self.weight
+        neighbourhood = known = None
+        if model.spatial_prior:
+            neighbourhood = Convolution.over(weight, kernel_factors(model, weight, self.stride))
+        marks = [item.picture.scribbles for item in items if item.picture.scribbles is not None]
+        if marks:
+            known = torch.stack([initialize.known_segments(x, self.counts[0]) for x in marks])
+        floor = pad_sequence([item.floor for item in items], batch_first=True, padding_value=1)
+        return Problem(
+            augmented(self.features.flatten(2), sum(self.layout.sizes)),
+            torch.tensor([[len(item.floor)] for item in items]).to(weight.device, torch.float64),
+            weight=None if items[0].picture.valid is None else weight.flatten(2),
+            neighbourhood=neighbourhood,
+            known=known,
+            floor=floor[:, None].to(weight.device),
+            settles_dof=model.raw,
+            frozen=not model.refit,
+        )
+
+    def converge(self, state: MixtureState) -> list[list[Fit]]:
+        model, rule = self.model, None
+        if self.chooses:
+            rule = partial(contenders, model, self.items[0].picture)
+        limits = model.max_iterations, model.tolerance
+        return iterate(self.problem, state, *limits, model.history, rule)
+
+    @property
+    def chooses(self) -> bool:
+        """Whether K is left to the model under the prior, so that a losing K need not go on."""
+        return len(self.counts) > 1 and self.model.spatial_prior and not self.model.n_segments
+
+
 def _fit_batch(
     model: MixtureSettings, items: list[Prepared], stride: int, seed: int
-) -> list[list[Fit]]:
-    features = torch.stack([item.features for item in items])
-    weight = torch.stack([item.picture.weight for item in items])[:, None]
-    problem = _problem(model, items, features, weight, 1)
-
-    def run(state: MixtureState) -> list[list[Fit]]:
-        return iterate(problem, state, model.max_iterations, model.tolerance, model.history)
-
+) -> list[Segmentation]:
+    """Where the grid ``chooses``, only the best K goes on after the warm-up."""
+    whole = _Grid.of(model, items, items[0].counts)
     if stride == 1:
-        return run(_start(model, items, problem, features, weight, 1, seed))
-    size = items[0].picture.size
-    sites = initialize.stratified_sites(size, stride, seed).to(features.device)
-    features, weight = features.flatten(2)[:, :, sites], weight.flatten(2)[:, :, sites]
-    coarse = _problem(model, items, features, weight, stride)
-    state = _start(model, items, coarse, features, weight, stride, seed)
-    early = iterate(coarse, state, model.warmup, 0, model.history)
+        return _results(whole, whole.converge(_start(whole, seed)))
+    coarse = whole.coarsened(stride, seed)
+    early = iterate(coarse.problem, _start(coarse, seed), model.warmup, 0, model.history)
+    if not whole.chooses:
+        return _results(whole, _refined(whole, early, coarse.size))
+    best = [best_restarts(whole.counts, fits) for fits in early]
+    chosen = [
+        best_count(model, item.picture, valid, fits)
+        for item, valid, fits in zip(items, coarse.valid, best, strict=True)
+    ]
+    results = {}
+    for count in set(chosen):
+        rows = [row for row, own in enumerate(chosen) if own == count]
+        grid = _Grid.of(model, [items[row] for row in rows], (count,))
+        begun = [[fit for fit in early[row] if len(fit.probs) == count] for row in rows]
+        for row, answer in zip(
+            rows, _results(grid, _refined(grid, begun, coarse.size)), strict=True
+        ):
+            others = (fit for fit in best[row] if len(fit.probs) != count)
+            described = (_described(coarse, row, fit, False) for fit in others)
+            results[row] = replace(answer, alternatives=tuple(described))
+    return [results[row] for row in range(len(items))]
+
+
+def _results(grid: _Grid, fitted: list[list[Fit]]) -> list[Segmentation]:
+    """The best restart of each K, with the best K as the answer and the rest as alternatives."""
+    results = []
+    for row, fits in enumerate(fitted):
+        best = best_restarts(grid.counts, fits)
+        count = best_count(grid.model, grid.items[row].picture, grid.valid[row], best)
+        each = [_described(grid, row, fit, len(fit.probs) == count) for fit in best]
+        results.append(replace(each.pop(grid.counts.index(count)), alternatives=tuple(each)))
+    return results
+
+
+def _described(grid: _Grid, row: int, fit: Fit, is_answer: bool) -> Segmentation:
+    return describe(grid.model, grid.items[row], fit, grid.size, grid.valid[row], is_answer)
+
+
+def _refined(grid: _Grid, early: list[list[Fit]], early_size: Size) -> list[list[Fit]]:
+    """The warm-up's fits go on at full size: with enlarged maps, or else with their shares."""
+    model, device = grid.model, grid.features.device
 
     def enlarge(maps: Tensor) -> Tensor:
-        return resize(maps.float().unflatten(1, sites.shape), size).flatten(1)
+        return resize(maps.float().unflatten(1, early_size), grid.size).flatten(1)
 
-    late = run(_continued(early, enlarge if model.spatial_prior else None))
+    def mixing(fits: list[Fit]) -> Tensor:
+        if model.spatial_prior:
+            return enlarge(torch.cat([fit.probs for fit in fits]).to(device))
+        return torch.cat([fit.trace.shares[-1, :, None] for fit in fits])
+
+    joined = Components.join([[fit.components for fit in fits] for fits in early])
+    components = joined.leading(grid.features.shape[1])
+    begun = torch.stack(list(map(mixing, early))).to(grid.weight).clamp_min_(LEAST_MIXING)
+    late = grid.converge(MixtureState(components.map(lambda x: x.to(device)), begun, grid.layout))
     if not model.history:
         return late
     return [
@@ -91,69 +202,36 @@ def _fit_batch(
     ]
 
 
-def _continued(early: list[list[Fit]], enlarge: Callable[[Tensor], Tensor] | None) -> MixtureState:
-    """The state in which the warm-up's fits go on: with enlarged maps, or else with shares."""
-
-    def mixing(fit: Fit) -> Tensor:
-        values = enlarge(fit.probs) if enlarge else fit.trace.shares[-1, :, None].to(fit.probs)
-        return values.clamp_min(LEAST_MIXING)
-
-    components = Components.join([[fit.components for fit in fits] for fits in early])
-    by_fit = zip(*early, strict=True)
-    return MixtureState(components, tuple(torch.stack(list(map(mixing, fits))) for fits in by_fit))
-
-
 def _after_warmup(before: Fit, fit: Fit, enlarge: Callable[[Tensor], Tensor]) -> Fit:
     history = (*(enlarge(maps).half() for maps in before.history), *fit.history)
     return replace(fit, history=history, trace=Trace.join([before.trace, fit.trace]))
 
 
-def _problem(
-    model: MixtureSettings, items: list[Prepared], features: Tensor, weight: Tensor, stride: int
-) -> Problem:
-    neighbourhood = known = None
-    if model.spatial_prior:
-        neighbourhood = Convolution.over(weight, kernel_factors(model, weight, stride))
-    scribbles = [item.picture.scribbles for item in items if item.picture.scribbles is not None]
-    if scribbles:
-        known = torch.stack([initialize.known_segments(x, items[0].counts[0]) for x in scribbles])
-    return Problem(
-        augmented(features.flatten(2)),
-        weight=None if items[0].picture.valid is None else weight.flatten(2),
-        neighbourhood=neighbourhood,
-        known=known,
-        floor=torch.stack([item.floor for item in items])[:, None],
-        settles_dof=model.raw,
-        frozen=not model.refit,
-    )
-
-
-def _start(
-    model: MixtureSettings,
-    items: list[Prepared],
-    problem: Problem,
-    features: Tensor,
-    weight: Tensor,
-    stride: int,
-    seed: int,
-) -> MixtureState:
-    heavy_tailed, counts = model.family == "student", items[0].counts
+def _start(grid: _Grid, seed: int) -> MixtureState:
+    items, layout, heavy_tailed = grid.items, grid.layout, grid.model.family == "student"
     priors = [item.picture.prior.flatten(1) for item in items if item.picture.prior is not None]
-    hinted = items[0].picture.hinted
-    sizes = [count for count in counts for _ in range(1 if hinted else model.restarts)]
-    mixing = tuple(weight.new_full((len(items), size, 1), 1 / size) for size in sizes)
-    if priors:
-        mixing = (torch.stack(priors).clamp_min(LEAST_MIXING),)
+    even = [[1 / size] for size in layout.sizes for _ in range(size)]
+    mixing = torch.stack(priors) if priors else torch.tensor([even] * len(items))
+    mixing = mixing.to(grid.weight).clamp_min(LEAST_MIXING)
     if items[0].picture.start is not None:
-        return MixtureState(initialize.earlier_components(items, heavy_tailed), mixing)
-    memberships = priors
-    for index, item in enumerate(() if priors else items):
-        sigma = model.sigma / stride if model.spatial_prior and model.local_start else None
-        points = initialize.clustering_space(item, features[index].float(), weight[index, 0], sigma)
-        counted = weight[index].flatten()
-        memberships.append(
-            initialize.kmeans_memberships(points, counted, counts, model.restarts, seed)
-            if problem.known is None
-            else initialize.scribbled_memberships(points, counted, problem.known[index], seed)
+        components = initialize.earlier_components(items, heavy_tailed)
+        return MixtureState(components.map(lambda x: x.to(layout.device)), mixing, layout)
+    memberships = torch.stack(priors) if priors else _clustered(grid, seed)
+    return MixtureState(components_from(grid.problem, memberships, heavy_tailed), mixing, layout)
+
+
+def _clustered(grid: _Grid, seed: int) -> Tensor:
+    """(B, C, N) memberships by k-means, or by the scribbles."""
+    model, weight, local = grid.model, grid.weight.flatten(2), None
+    if model.spatial_prior and model.local_start:
+        kernel = gaussian_kernel(model.sigma / grid.stride, grid.size, weight)
+        local = Convolution.over(grid.weight, kernel)
+    points = initialize.clustering_space(
+        grid.items, grid.features.flatten(2).float(), local, weight
+    )
+    if grid.problem.known is None:
+        return initialize.kmeans_memberships(
+            points, weight[:, 0], grid.counts, model.restarts, seed
         )
-    return MixtureState(components_from(problem, torch.stack(memberships), heavy_tailed), mixing)
+    each = zip(points, weight[:, 0], grid.problem.known, strict=True)
+    return torch.stack([initialize.scribbled_memberships(*own, seed) for own in each])

@@ -1,17 +1,19 @@
 """Where a fit begins: from k-means, from the user's hints, or from an earlier result."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from segprob.io.hints import UNMARKED
 from segprob.mixture.prepare import Prepared
-from segprob.mixture.prior import Convolution, gaussian_kernel
+from segprob.mixture.prior import Convolution
 from segprob.mixture.student_t import FIRST_DOF, Components
-from segprob.numerics.kmeans import nearest_centre, refine_centres, seed_centres
+from segprob.numerics.kmeans import CANDIDATES, nearest_centre, refine_centres, seed_centres
 
 KMEANS_SAMPLE = 2000
 KMEANS_POINTS_PER_CENTRE = 20
@@ -34,44 +36,48 @@ def stratified_sites(size: tuple[int, ...], stride: int, seed: int) -> Tensor:
 
 
 def clustering_space(
-    item: Prepared, features: Tensor, weight: Tensor, sigma: float | None
+    items: Sequence[Prepared], features: Tensor, local: Convolution | None, weight: Tensor
 ) -> Tensor:
-    """(N, D') points for k-means from (D, h, w) features, in the features' own metric.
+    """(B, N, D') points for k-means from (B, D, N) features, in the features' own metric.
 
     With the spatial prior, segments are patches and may differ in spread alone, so the points
-    are local means and local deviations.
+    are ``local`` means and deviations. weight: (B, 1, N).
     """
-    scale = item.projection.deviations
-    scale = (scale / scale.max()).to(features)[:, None]
-    points = features.flatten(1)
-    if not item.picture.flat:
-        points = points.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
-    if sigma is None or item.picture.flat:
-        return (scale * points).T
-    local = Convolution.over(weight[None, None], gaussian_kernel(sigma, weight.shape, features))
-    mean = local.average((points * weight.flatten())[None])[0]
-    deviation = local.average(((points - mean).abs() * weight.flatten())[None])[0]
-    return torch.cat([scale * mean, DEVIATION_WEIGHT * scale * deviation]).T
+    scale = pad_sequence([item.projection.deviations for item in items], batch_first=True)
+    scale = (scale / scale.amax(1, keepdim=True)).to(features)[..., None]
+    if items[0].picture.flat:
+        return (scale * features).mT
+    points = features.clamp(-MOST_DEVIATIONS, MOST_DEVIATIONS)
+    if local is None:
+        return (scale * points).mT
+    mean = local.average(points * weight)
+    deviation = local.average((points - mean).abs() * weight)
+    return torch.cat([scale * mean, DEVIATION_WEIGHT * scale * deviation], 1).mT
 
 
 def kmeans_memberships(
     points: Tensor, weight: Tensor, counts: Sequence[int], restarts: int, seed: int
 ) -> Tensor:
-    """One-hot (C, N) for every K and restart, from (N, D) points with (N,) weights."""
+    """One-hot (B, C, N) for every K and restart, from (B, N, D) points with (B, N) weights."""
+    most, fits = max(counts), list(product(counts, range(restarts)))
+    size = min(points.shape[1], max(KMEANS_SAMPLE, KMEANS_POINTS_PER_CENTRE * most))
+    chosen = torch.stack([_sample_of(own, size, seed) for own in weight.cpu()])
+    sample = points.take_along_dim(chosen.to(points.device)[..., None], 1)[:, None]
+    draws = [torch.rand(most, CANDIDATES, generator=generator_for(seed, *fit)) for fit in fits]
+    used = torch.stack([torch.arange(most) < count for count, _ in fits])
+    owners, numbers = used.nonzero().T.to(points.device)
+    used = used.to(points.device)
+    centres = seed_centres(sample, torch.stack(draws).to(points))
+    centres = refine_centres(sample, centres, KMEANS_STEPS, used)
+    nearest = nearest_centre(points[:, None], centres, used)
+    return (nearest[:, owners] == numbers[:, None]).to(points.dtype)
+
+
+def _sample_of(weight: Tensor, size: int, seed: int) -> Tensor:
+    """(size,) sites in random order, of those with (N,) weight; none comes twice until all have."""
     candidates = weight.nonzero()[:, 0]
     order = torch.randperm(len(candidates), generator=generator_for(seed))
-    sample = points[
-        candidates[
-            order[: max(KMEANS_SAMPLE, KMEANS_POINTS_PER_CENTRE * max(counts))].to(points.device)
-        ]
-    ]
-    memberships = []
-    for count in counts:
-        for restart in range(restarts):
-            centres = seed_centres(sample, count, generator_for(seed, count, restart))
-            nearest = nearest_centre(points, refine_centres(sample, centres, KMEANS_STEPS))
-            memberships.append(functional.one_hot(nearest, count).T)
-    return torch.cat(memberships).to(points.dtype)
+    return candidates[order[torch.arange(size) % len(order)]]
 
 
 def known_segments(scribbles: Tensor, count: int) -> Tensor:
@@ -85,7 +91,7 @@ def scribbled_memberships(points: Tensor, weight: Tensor, known: Tensor, seed: i
     marked = known.sum(1) > 0
     if marked.all():
         return memberships
-    clusters = kmeans_memberships(points, weight, [len(known)], 1, seed) * weight
+    clusters = kmeans_memberships(points[None], weight[None], [len(known)], 1, seed)[0] * weight
     means, taken = (
         x @ points / x.sum(1, keepdim=True).clamp_min(1) for x in (clusters, known[marked])
     )

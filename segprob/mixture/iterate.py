@@ -1,7 +1,8 @@
 """Running EM until each fit of a batch has converged."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import NamedTuple
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from segprob.mixture.em import MixtureState, Problem, em_step
 from segprob.mixture.student_t import Components
+from segprob.runtime import to_host
 
 CHECK_EVERY = 4
 # The ν of a component with less of the image than this is too loosely held to wait for.
@@ -57,6 +59,16 @@ class Fit:
     def log_likelihood(self) -> float:
         return float(self.trace.log_likelihood[-1])
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Fit":
+        """With a change to each tensor but the trace."""
+        return replace(
+            self,
+            components=self.components.map(change),
+            probs=change(self.probs),
+            resp=change(self.resp),
+            history=tuple(map(change, self.history)),
+        )
+
 
 @dataclass
 class _Progress:
@@ -64,6 +76,7 @@ class _Progress:
 
     traces: list[Trace] = field(default_factory=list)
     history: list[Tensor] = field(default_factory=list)
+    is_hopeless: bool = False
     result: Fit | None = None
 
 
@@ -83,16 +96,22 @@ class _Batch:
             if progress.result is None
         ]
 
+    def resp(self, row: int, column: int) -> Tensor:
+        assert self.state.resp is not None
+        return self.state.resp[row, self.state.layout.components_of(column)]
+
     def probs(self, row: int, column: int) -> Tensor:
-        has_prior = self.problem.neighbourhood is not None
-        return (self.state.mixing if has_prior else self.state.resp)[column][row]
+        if self.problem.neighbourhood is None:
+            return self.resp(row, column)
+        return self.state.mixing[row, self.state.layout.components_of(column)]
 
     def finished(self, row: int, column: int, trace: Trace, converged: bool) -> Fit:
-        own = self.state.components_of(column)
+        """Its maps are copies, so that those of the whole batch can be freed."""
+        own, probs = self.state.layout.components_of(column), self.probs(row, column).clone()
         return Fit(
             components=self.state.components.map(lambda values: values[row : row + 1, own]),
-            probs=self.probs(row, column),
-            resp=self.state.resp[column][row],
+            probs=probs,
+            resp=probs if self.problem.neighbourhood is None else self.resp(row, column).clone(),
             trace=trace,
             converged=converged,
             history=tuple(self.progress[row][column].history),
@@ -104,7 +123,7 @@ class _Batch:
         rows = sorted({row for row, _, _ in self.running()})
         columns = sorted({column for _, column, _ in self.running()})
         problem, state = self.problem, self.state
-        if len(columns) < len(state.mixing):
+        if len(columns) < len(state.layout.sizes):
             state = state.select_fits(columns)
         if len(rows) < len(self.progress):
             images = torch.tensor(rows, device=state.components.mean.device)
@@ -118,28 +137,42 @@ def iterate(
     max_iterations: int,
     tolerance: float,
     history: bool = False,
+    contenders: Callable[[list[Trace]], list[bool]] | None = None,
 ) -> list[list[Fit]]:
-    """Fits by image, then in the order of ``state.mixing``.
+    """Fits on the host, by image and then in the order of the layout.
 
     The host looks only every CHECK_EVERY iterations, and records a converged fit as it stands
     then, whatever the rest of the batch does. Finished fits leave the batch.
+    contenders: from the traces of one image's fits, which of them are worth going on with.
     """
-    progress = [[_Progress() for _ in state.mixing] for _ in state.components.mean]
+    progress = [[_Progress() for _ in state.layout.sizes] for _ in state.components.mean]
     batch = _Batch(problem, state, progress)
     for done in range(0, max_iterations, CHECK_EVERY):
         count = min(CHECK_EVERY, max_iterations - done)
         is_last = done + count == max_iterations
         needs_resp = [history] * (count - 1) + [history or is_last or tolerance > 0]
         batch = _advance(batch, needs_resp, history)
+        for fits in progress:
+            wanted = contenders([Trace.join(fit.traces) for fit in fits]) if contenders else ()
+            for fit, is_wanted in zip(fits, wanted, strict=False):
+                fit.is_hopeless = not is_wanted
         for row, column, running in batch.running():
             trace = Trace.join(running.traces)
             converged = trace.has_converged(tolerance, with_dof=problem.settles_dof)
-            if converged or is_last:
+            if converged or is_last or running.is_hopeless:
                 running.result = batch.finished(row, column, trace, converged)
         if not batch.running():
             break
         batch = batch.without_finished()
-    return [[fit.result for fit in fits if fit.result] for fits in progress]
+    return _on_host([[fit.result for fit in fits if fit.result] for fits in progress])
+
+
+def _on_host(grid: list[list[Fit]]) -> list[list[Fit]]:
+    tensors: dict[int, Tensor] = {}
+    for fit in chain.from_iterable(grid):
+        fit.map(lambda tensor: tensors.setdefault(id(tensor), tensor))
+    copies = dict(zip(tensors, to_host(list(tensors.values())), strict=True))
+    return [[fit.map(lambda tensor: copies[id(tensor)]) for fit in fits] for fits in grid]
 
 
 def _advance(batch: _Batch, needs_resp: Sequence[bool], history: bool) -> _Batch:
@@ -152,9 +185,9 @@ def _advance(batch: _Batch, needs_resp: Sequence[bool], history: bool) -> _Batch
         steps.append(_traced(batch.state))
         for row, column, running in batch.running() if history else ():
             running.history.append(batch.probs(row, column).half())
-    log_likelihood, shares, dof = (torch.stack(x).cpu() for x in zip(*steps, strict=True))
+    log_likelihood, shares, dof = to_host([torch.stack(x) for x in zip(*steps, strict=True)])
     for row, column, running in batch.running():
-        own = batch.state.components_of(column)
+        own = batch.state.layout.components_of(column)
         running.traces.append(
             Trace(log_likelihood[:, row, column], shares[:, row, own], dof[:, row, own])
         )

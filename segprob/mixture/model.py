@@ -13,6 +13,8 @@ from segprob.schema import settings
 
 # Working float32 maps for each component, and for each feature.
 MAPS_PER_COMPONENT, MAPS_PER_FEATURE = 6, 16
+# So many arrays of a chunk's size are alive at once.
+CHUNK_ARRAYS = 4
 
 
 @settings
@@ -25,10 +27,9 @@ class StudentMixture(MixtureSettings, BatchModel):
         kept = self.max_iterations + self.warmup if self.history else 0
         maps = (MAPS_PER_COMPONENT + kept) * components + MAPS_PER_FEATURE * features
         pixels = picture.size[0] * picture.size[1]
-        # Too many features to lift need a chunk of each component's own copy.
-        copies = (features >= MOST_LIFTED) * min(
-            DEVICE_CHUNK_VALUES, pixels * components * features
-        )
+        # Too many features to lift once take more values for each site of a chunk.
+        width = components if features < MOST_LIFTED else features * max(components, features)
+        copies = CHUNK_ARRAYS * min(DEVICE_CHUNK_VALUES, pixels * width)
         return 4 * (pixels * maps + copies)
 
     def many(self, pictures: Sequence[Picture], seed: int) -> list[Segmentation]:

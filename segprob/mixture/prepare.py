@@ -18,6 +18,7 @@ from segprob.numerics.pca import (
     standardisation,
     trimmed_sample,
 )
+from segprob.numerics.quadratics import MOST_LIFTED
 from segprob.registry import build_feature
 
 # Raw data's noise is gauged by this quantile of the non-zero steps between neighbours.
@@ -31,7 +32,7 @@ MOST_KERNEL_SIDE = 401
 class Prepared:
     """features: (D, H, W), after ``projection``. counts: the values of K to fit.
 
-    floor: (D,) float64, the ridge on each Σ.
+    floor: (D,) float64, the ridge on each Σ. It and the projection are on the host.
     """
 
     picture: Picture
@@ -42,12 +43,14 @@ class Prepared:
 
     @property
     def batch_key(self) -> tuple:
-        """Pictures can share a batch when this is equal."""
+        """Pictures can share a batch when this is equal. A few features are padded to the most."""
         picture = self.picture
         given = (
             x is None for x in (picture.scribbles, picture.prior, picture.start, picture.valid)
         )
-        return self.features.shape, self.features.dtype, self.counts, *given
+        can_pad = len(self.features) < MOST_LIFTED and picture.start is None
+        shape = self.features.shape[1:] if can_pad else self.features.shape
+        return shape, self.features.dtype, self.counts, picture.flat, *given
 
 
 def prepare(model: MixtureSettings, picture: Picture) -> Prepared:
@@ -62,7 +65,7 @@ def prepare(model: MixtureSettings, picture: Picture) -> Prepared:
     floor, dtype = torch.full_like(projection.deviations, model.ridge), torch.float32
     if model.raw and model.floor is None:
         floor = floor.minimum(
-            _rounding_variance(features, picture.valid) / projection.deviations**2
+            _rounding_variance(features, picture.valid).cpu() / projection.deviations**2
         )
         dtype = torch.float64 if floor.min() < LEAST_FLOAT32_FLOOR else dtype
     return Prepared(
@@ -97,8 +100,8 @@ def _projection(model: MixtureSettings, picture: Picture, features: Tensor) -> P
                 f"start= was fitted to {len(centre)} features and this image has {len(features)}; "
                 "use the same channels and feature settings"
             )
-        return Projection(*(torch.from_numpy(x).to(features.device) for x in (centre, matrix)))
-    sample = trimmed_sample(features, picture.valid)
+        return Projection(*(torch.from_numpy(x) for x in (centre, matrix)))
+    sample = trimmed_sample(features, picture.valid).cpu()
     if not sample.isfinite().all():
         raise InputError("a feature holds NaN or infinite values")
     if model.raw:
@@ -113,7 +116,7 @@ def _counts(model: MixtureSettings, picture: Picture) -> tuple[int, ...]:
         return (given,)
     if not model.refit:
         raise InputError("refit=false needs components; pass an earlier result as start=")
-    sites = int(picture.weight.sum())
+    sites = picture.area
     return model.n_segments or tuple(k for k in AUTOMATIC_COUNTS if k <= sites) or (1,)
 
 

@@ -1,51 +1,44 @@
-"""From finished fits to a Segmentation, choosing among restarts and values of K."""
-
-from collections.abc import Sequence
-from dataclasses import replace
+"""From a finished fit to a Segmentation."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from segprob.core.segmentation import Segmentation
-from segprob.mixture.choose import merit
 from segprob.mixture.iterate import Fit
 from segprob.mixture.prepare import Prepared, fitted_as_flat
 from segprob.mixture.settings import MixtureSettings
+from segprob.numerics.resample import Size
 
 # Maps are rounded to so many steps, since a file spends most of its bytes on further digits.
 ANSWER_STEPS, ALTERNATIVE_STEPS = 2**16, 2**11
 
 
-def to_segmentation(model: MixtureSettings, item: Prepared, fits: Sequence[Fit]) -> Segmentation:
-    """The best restart of each K, with the best K as the answer and the rest as alternatives."""
-    best = [
-        max((fit for fit in fits if len(fit.probs) == count), key=lambda fit: fit.log_likelihood)
-        for count in item.counts
-    ]
-    merits = [merit(model, item.picture, fit) for fit in best] if len(best) > 1 else [0.0]
-    chosen = int(np.argmax(merits))
-    results = [_describe(model, item, fit, index == chosen) for index, fit in enumerate(best)]
-    return replace(results.pop(chosen), alternatives=tuple(results))
+def describe(
+    model: MixtureSettings, item: Prepared, fit: Fit, size: Size, valid: Tensor | None, answer: bool
+) -> Segmentation:
+    """For a fit on a grid of ``size``, whose (N,) ``valid`` sites count.
 
-
-def _describe(model: MixtureSettings, item: Prepared, fit: Fit, answer: bool) -> Segmentation:
-    """Alternatives keep their maps in float16 and no τ, which makes them a quarter the size."""
+    Alternatives keep their maps in float16 and no τ, which makes them a quarter the size.
+    """
     picture, count = item.picture, len(fit.probs)
     # Flat artwork leaves no doubt about any pixel, and p would round off its corners.
     probs = fit.resp if picture.flat else fit.probs
     probs = _rounded(probs, ANSWER_STEPS if answer else ALTERNATIVE_STEPS)
-    kept = torch.arange(count) if picture.hinted else _winners(probs, picture.valid)
+    kept = torch.arange(count) if picture.hinted else _winners(probs, valid)
 
     def maps(values: Tensor) -> np.ndarray:
-        values = values if len(kept) == count else values[..., kept.to(values.device), :]
-        return values.unflatten(-1, picture.size).cpu().numpy()
+        values = values if len(kept) == count else values[..., kept, :]
+        return values.unflatten(-1, size).numpy()
 
-    inverse, components = item.projection.inverse.cpu(), fit.components.map(lambda x: x[0].cpu())
+    inverse, components = (
+        item.projection.inverse,
+        fit.components.leading(len(item.floor)).map(lambda x: x[0]),
+    )
     factor = inverse @ components.scale_tril[kept]
     shares, dof = fit.trace.shares[:, kept], fit.trace.dof[:, kept]
     tensors = {
-        "mean": item.projection.centre.cpu() + components.mean[kept] @ inverse.T,
+        "mean": item.projection.centre + components.mean[kept] @ inverse.T,
         "scale": factor @ factor.mT,
         "dof": dof[-1],
         "weights": shares[-1] / shares[-1].sum(),
@@ -56,7 +49,7 @@ def _describe(model: MixtureSettings, item: Prepared, fit: Fit, answer: bool) ->
         "weights_trace": shares,
         "dof_trace": dof,
     }
-    parameters = {name: value.cpu().numpy() for name, value in tensors.items()}
+    parameters = {name: value.numpy() for name, value in tensors.items()}
     if answer and model.spatial_prior:
         parameters["posterior"] = maps(_rounded(fit.resp, ANSWER_STEPS))
     if answer and model.history:
@@ -81,8 +74,8 @@ def _rounded(probs: Tensor, steps: int) -> Tensor:
 def _winners(probs: Tensor, valid: Tensor | None) -> Tensor:
     """The components that are the most probable somewhere; of exact copies, the first."""
     labels = probs.max(0).indices
-    labels = labels if valid is None else labels[valid.flatten()]
-    return labels.bincount().nonzero()[:, 0].cpu()
+    labels = labels if valid is None else labels[valid]
+    return labels.bincount().nonzero()[:, 0]
 
 
 def _log_jacobian(item: Prepared) -> float:

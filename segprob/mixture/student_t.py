@@ -33,6 +33,11 @@ class Components:
         dof = None if self.dof is None else change(self.dof)
         return Components(change(self.mean), change(self.scale_tril), dof)
 
+    def leading(self, dimensions: int) -> "Components":
+        """Without the later features."""
+        kept = slice(dimensions)
+        return Components(self.mean[..., kept], self.scale_tril[..., kept, kept], self.dof)
+
     @staticmethod
     def join(grid: Sequence[Sequence["Components"]]) -> "Components":
         """One batch from single fits, listed by image and then by fit."""
@@ -55,18 +60,18 @@ def mahalanobis_forms(components: Components) -> Tensor:
     return whitening.mT @ whitening
 
 
-def log_normaliser(components: Components) -> Tensor:
+def log_normaliser(components: Components, dimensions: Tensor | int) -> Tensor:
     """(B, C): log Γ((ν+D)/2) − log Γ(ν/2) − D/2 log νπ − ½ log |Σ|.
 
     This is Eq. 1's constant, which the paper misprints.
     """
-    half, dof = components.mean.shape[-1] / 2, components.dof
+    half, dof = dimensions / 2, components.dof
     log_volume = components.scale_tril.diagonal(dim1=-2, dim2=-1).log().sum(-1)
     if dof is None:
         return -half * math.log(2 * math.pi) - log_volume
-    return (
-        (dof / 2 + half).lgamma() - (dof / 2).lgamma() - half * (dof * math.pi).log() - log_volume
-    )
+    half_dof = dof / 2
+    ratio = (half_dof + half).lgamma() - half_dof.lgamma()
+    return ratio - torch.xlogy(half, dof * math.pi) - log_volume
 
 
 def update_moments(
@@ -79,10 +84,11 @@ def update_moments(
     """
     total = moments[..., 0, 0].clamp_min(TINY)
     mean = moments[..., 0, 1:] / total[..., None]
-    scatter = moments[..., 1:, 1:] - moments[..., 1:, :1] * mean[..., None, :]
+    scatter = moments[..., 1:, 1:].addcmul(moments[..., 1:, :1], mean[..., None, :], value=-1)
     ridge = floor + ROUNDING_MARGIN * eps * mean.square().sum(-1, keepdim=True)
     scale = scatter / count.clamp_min(TINY)[..., None, None]
-    return mean, scale + torch.diag_embed(ridge.expand_as(mean))
+    scale.diagonal(dim1=-2, dim2=-1).add_(ridge)
+    return mean, scale
 
 
 def factorise(scale: Tensor, floor: Tensor | float) -> Tensor:
@@ -96,14 +102,14 @@ def factorise(scale: Tensor, floor: Tensor | float) -> Tensor:
 
 
 def dof_target(
-    dof: Tensor, dimensions: int, mean_log_weight: Tensor, mean_weight: Tensor
+    dof: Tensor, dimensions: Tensor | int, mean_log_weight: Tensor, mean_weight: Tensor
 ) -> Tensor:
     """κ (Eq. 9), from the τ-weighted means of log ω and ω."""
     half = (dof + dimensions) / 2
     return half.log() - half.digamma() - 1 - mean_log_weight + mean_weight
 
 
-def lengthen_dof_step(target: Tensor, dof: Tensor, dimensions: int) -> Tensor:
+def lengthen_dof_step(target: Tensor, dof: Tensor, dimensions: Tensor | int) -> Tensor:
     """κ moved further the same way, so that ν takes about the step of Fisher scoring.
 
     EM's step falls short by the ratio of the information about ν that the data hold to what
@@ -126,8 +132,9 @@ def solve_dof(target: Tensor) -> Tensor:
     The start inverts the series 1/ν + 1/(3ν²), so a fixed number of steps is enough.
     """
     target = target.clamp(0.5 / MOST_DOF, 4 / LEAST_DOF)
-    half = (1 + (1 + 4 * target / 3).sqrt()) / (4 * target)
+    inverse = (4 * target).reciprocal()
+    half = inverse + (inverse * (inverse + 1 / 3)).sqrt()
     for _ in range(NEWTON_STEPS):
         error = half.log() - half.digamma() - target
-        half = half * torch.exp(-error / (1 - half * half.polygamma(1)))
+        half = half * torch.exp(error / (half * half.polygamma(1) - 1))
     return (2 * half).clamp(LEAST_DOF, MOST_DOF)

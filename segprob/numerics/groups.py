@@ -1,10 +1,7 @@
 """Partitions as arrays of group numbers, and values for pairs of their members."""
 
-from typing import Any
-
 import numpy as np
-from scipy.sparse import coo_array, csc_array
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import coo_array
 from scipy.spatial.distance import squareform
 
 
@@ -16,17 +13,6 @@ def renumber(groups: np.ndarray) -> np.ndarray:
 def ranks(values: np.ndarray) -> np.ndarray:
     """Each of (n,) values' place in ascending order; of equals, the earlier comes first."""
     return np.argsort(np.argsort(values, kind="stable"))
-
-
-def summing_matrix(groups: np.ndarray, count: int, dtype: Any) -> Any:
-    """A sparse (count, n) matrix that adds up the rows of each of (n,) groups."""
-    ones = np.ones(len(groups), dtype)
-    return csc_array((ones, groups, np.arange(len(groups) + 1)), (count, len(groups)))
-
-
-def sum_rows(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """(count, C) sums of the (n, C) rows in each group."""
-    return summing_matrix(groups, count, values.dtype) @ values
 
 
 def group_means(
@@ -51,12 +37,6 @@ def overlaps(first: np.ndarray, second: np.ndarray, weight: np.ndarray | None = 
 def intersection_over_union(shared: np.ndarray) -> np.ndarray:
     """(K, L) from a table of pixel counts, as ``overlaps`` gives."""
     return shared / (shared.sum(axis=1, keepdims=True) + shared.sum(axis=0) - shared).clip(1)
-
-
-def connect(count: int, pairs: np.ndarray) -> np.ndarray:
-    """(count,) numbers of the groups that (n, 2) links join."""
-    links = coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (count, count))
-    return connected_components(links, directed=False)[1]
 
 
 def distinct_pairs(pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

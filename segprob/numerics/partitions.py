@@ -4,7 +4,6 @@ import numpy as np
 import torch
 
 from segprob.errors import MAX_SEGMENTS
-from segprob.numerics.groups import distinct_pairs
 from segprob.numerics.pairs import draw_pairs
 
 # A stored distribution is so many partitions, chosen by their answers on so many pixel pairs.
@@ -27,21 +26,22 @@ def pair_shares(draws: np.ndarray) -> np.ndarray:
     return together / np.float32(len(draws))
 
 
-def herded(
-    draws: np.ndarray, pairs: np.ndarray, target: np.ndarray, weight: np.ndarray, count: int
-) -> np.ndarray:
+def herded(draws: np.ndarray, pairs: np.ndarray, target: np.ndarray, count: int) -> np.ndarray:
     """``count`` of the draws, whose shares of joining (m, 2) pairs come near (m,) ``target``.
 
-    This is kernel herding: each next draw is the one that best offsets the weighted error so far.
+    This is kernel herding: each next draw is the one that best offsets the error so far. With a
+    and b for whether two draws join each pair, their errors' product (a − t)·(b − t) needs a·b,
+    which is a count of bits.
     """
     by_site = np.ascontiguousarray(draws.T)
-    joined = by_site[pairs[:, 0]] == by_site[pairs[:, 1]]
-    errors = torch.from_numpy((joined - target[:, None]) * np.sqrt(weight)[:, None])
-    likeness = (errors.T @ errors).numpy()
+    joined = np.ascontiguousarray((by_site[pairs[:, 0]] == by_site[pairs[:, 1]]).T)
+    on_target = np.einsum("nm,m->n", joined, target.astype(float)) - (target**2).sum() / 2
+    bits = np.packbits(np.pad(joined, [(0, 0), (0, -len(pairs) % 64)]), axis=1).view(np.uint64)
     crowding, chosen = np.zeros(len(draws)), []
     for _ in range(count):
         chosen.append(best := crowding.argmin())
-        crowding += likeness[best]
+        shared = np.bitwise_count(bits & bits[best]).sum(axis=1, dtype=np.int32)
+        crowding += shared - on_target - on_target[best]
         crowding[best] = np.inf
     return draws[chosen]
 
@@ -51,9 +51,8 @@ def herded_towards(
 ) -> np.ndarray:
     """DRAWS of the draws, herded towards (S, S) ``same`` on pixel pairs of (h, w) ``sites``."""
     first, second = draw_pairs(sites.shape, HERDING_PAIRS, random)
-    pairs, places = distinct_pairs(np.c_[sites[tuple(first.T)], sites[tuple(second.T)]])
-    weight = np.bincount(places, minlength=len(pairs)).astype(np.float32)
-    return herded(draws, pairs, same[tuple(pairs.T)], weight, DRAWS)
+    pairs = np.c_[sites[tuple(first.T)], sites[tuple(second.T)]]
+    return herded(draws, pairs, same[tuple(pairs.T)], DRAWS)
 
 
 def label_shares(draws: np.ndarray, count: int) -> np.ndarray:

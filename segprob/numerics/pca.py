@@ -50,14 +50,27 @@ def principal_components(
 ) -> Projection:
     """Whiten (F, n) values along the fewest axes that keep a share ``variance``."""
     centre = sample.mean(1)
-    centred = sample - centre[:, None]
-    values, axes = torch.linalg.eigh((centred @ centred.T / sample.shape[1]).double())
-    values, axes = values.flip(0).clamp_min(0).to(sample), axes.flip(1).to(sample)
+    values, axes = (x.to(sample) for x in principal_axes(sample - centre[:, None]))
     needed = (values.cumsum(0) - values < variance * values.sum()) & (values > 1e-10 * values[0])
     count = max(1, min(int(needed.sum()), most or len(values)))
-    # An eigenvector's sign is arbitrary; fixing it makes the features reproducible.
-    axes = axes * axes.gather(0, axes.abs().argmax(0, keepdim=True)).sign()
     return Projection(centre, axes[:, :count].T / _or_one(values[:count].sqrt())[:, None])
+
+
+def principal_scores(values: Tensor, count: int) -> Tensor:
+    """(..., count, n): a batch of (..., F, n) values on their leading axes, with distances kept."""
+    centred = values - values.mean(-1, keepdim=True)
+    return principal_axes(centred)[1][..., :count].mT.to(values) @ centred
+
+
+def principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
+    """Variances (..., F), the largest first, and their axes as columns, for (..., F, n) values.
+
+    They are float64, since CUDA's float32 solver can fail on a matrix of low rank.
+    """
+    variances, axes = torch.linalg.eigh((centred @ centred.mT / centred.shape[-1]).double())
+    # An eigenvector's sign is arbitrary; fixing it makes the features reproducible.
+    axes = axes * axes.gather(-2, axes.abs().argmax(-2, keepdim=True)).sign()
+    return variances.flip(-1).clamp_min(0), axes.flip(-1)
 
 
 def standardisation(sample: Tensor) -> Projection:

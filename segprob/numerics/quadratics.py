@@ -9,7 +9,9 @@ from typing import Self
 import torch
 from torch import Tensor
 
-MOST_LIFTED = 15
+# Up to the first D, all points are lifted once. Up to the second, each chunk is lifted as it comes,
+# which halves the products, and repays itself from so many components.
+MOST_LIFTED, MOST_LIFTED_IN_CHUNKS, LEAST_COMPONENTS = 15, 130, 6
 
 
 @dataclass(frozen=True)
@@ -18,16 +20,18 @@ class Quadratics:
 
     table: Tensor
 
-    def evaluate(self, forms: Tensor, sites: slice) -> Tensor:
-        """xᵀ A x as (B, C, n), for ``forms`` A from ``prepare``."""
-        points = self.table[:, :, sites]
-        images = (forms.flatten(1, 2) @ points).unflatten(1, forms.shape[1:3])
-        return images.mul_(points[:, None]).sum(2)
+    def chunk(self, sites: slice) -> "Quadratics":
+        """Those points, ready for ``evaluate`` and ``accumulate``."""
+        return replace(self, table=self.table[:, :, sites])
 
-    def accumulate(self, weights: Tensor, sites: slice) -> Tensor:
+    def evaluate(self, forms: Tensor) -> Tensor:
+        """xᵀ A x as (B, C, n), for ``forms`` A from ``prepare``."""
+        images = (forms.flatten(1, 2) @ self.table).unflatten(1, forms.shape[1:3])
+        return images.mul_(self.table[:, None]).sum(2)
+
+    def accumulate(self, weights: Tensor) -> Tensor:
         """Σ_n w x xᵀ for (B, C, n) weights, in a layout that ``unpack`` reads."""
-        points = self.table[:, :, sites]
-        return (weights[:, :, None] * points[:, None]).flatten(1, 2) @ points.mT
+        return (weights[:, :, None] * self.table[:, None]).flatten(1, 2) @ self.table.mT
 
     def prepare(self, forms: Tensor) -> Tensor:
         return forms.to(self.table.dtype)
@@ -37,10 +41,9 @@ class Quadratics:
         moments = sums.unflatten(1, (-1, sums.shape[2]))
         return (moments + moments.mT) / 2
 
-    @property
-    def width(self) -> int:
-        """Working values per component and point."""
-        return self.table.shape[1]
+    def working_values(self, components: int) -> int:
+        """For each point of a chunk."""
+        return components * self.table.shape[1]
 
     def select(self, images: Tensor) -> Self:
         return replace(self, table=self.table[images])
@@ -48,42 +51,56 @@ class Quadratics:
 
 @dataclass(frozen=True)
 class LiftedQuadratics(Quadratics):
-    """table: the upper triangle of x xᵀ as (B, P, N), so each sum is one matrix product.
+    """Points as the P distinct entries of x xᵀ, so that each sum is one matrix product.
 
-    triangle: (2, P) rows and columns. position: (D, D) places in the triangle.
+    table: (B, P, N) if it is ``lifted``, and x until then.
+    entries: (P,) places in a flattened matrix. copies: (P,), 2 off the diagonal.
+    position: (D, D) places among the P.
     """
 
-    triangle: Tensor
+    lifted: bool
+    entries: Tensor
+    copies: Tensor
     position: Tensor
 
-    def evaluate(self, forms: Tensor, sites: slice) -> Tensor:
-        return forms @ self.table[:, :, sites]
+    def chunk(self, sites: slice) -> Quadratics:
+        table = self.table[:, :, sites]
+        return replace(self, table=table if self.lifted else _lift(table), lifted=True)
 
-    def accumulate(self, weights: Tensor, sites: slice) -> Tensor:
-        return weights @ self.table[:, :, sites].mT
+    def evaluate(self, forms: Tensor) -> Tensor:
+        return forms @ self.table
+
+    def accumulate(self, weights: Tensor) -> Tensor:
+        return weights @ self.table.mT
 
     def prepare(self, forms: Tensor) -> Tensor:
-        rows, columns = self.triangle
-        return (forms[..., rows, columns] * (1 + (rows != columns))).to(self.table.dtype)
+        return (forms.flatten(2)[..., self.entries] * self.copies).to(self.table.dtype)
 
     def unpack(self, sums: Tensor) -> Tensor:
         return sums[..., self.position]
 
-    @property
-    def width(self) -> int:
-        return 1
+    def working_values(self, components: int) -> int:
+        return components if self.lifted else components + len(self.entries)
 
 
-def quadratics_of(points: Tensor) -> Quadratics:
-    """The faster layout for (B, D, N) points; lifting takes D² values a point."""
-    side, device = points.shape[1], points.device
-    if side > MOST_LIFTED:
+def _lift(points: Tensor) -> Tensor:
+    """(B, P, n): each x_i times x_i, then each times x_i+1, and so on half-way round."""
+    side = points.shape[1]
+    shifted = torch.cat([points, points[:, : side // 2]], 1).unfold(1, side, 1).mT
+    return (shifted * points[:, None]).flatten(1, 2)[:, : side * (side + 1) // 2]
+
+
+def quadratics_of(points: Tensor, components: int = 1) -> Quadratics:
+    """The fastest layout for (B, D, N) points that fits the memory."""
+    side = points.shape[1]
+    if side > (MOST_LIFTED if components < LEAST_COMPONENTS else MOST_LIFTED_IN_CHUNKS):
         return Quadratics(points)
-    triangle = torch.triu_indices(side, side, device=device)
-    places = torch.arange(triangle.shape[1], device=device)
-    position = torch.empty(side, side, dtype=torch.long, device=device)
-    position[triangle[0], triangle[1]] = position[triangle[1], triangle[0]] = places
-    table = points.new_empty(len(points), len(places), points.shape[2])
-    for row, block in enumerate(table.split(list(range(side, 0, -1)), 1)):
-        torch.mul(points[:, row:], points[:, row, None], out=block)
-    return LiftedQuadratics(table, triangle, position)
+    places = torch.arange(side * (side + 1) // 2)
+    rows, columns = places % side, (places + places // side) % side
+    position = torch.empty(side, side, dtype=torch.long)
+    position[rows, columns] = position[columns, rows] = places
+    indices = (
+        x.to(points.device) for x in (rows * side + columns, 1 + (rows != columns), position)
+    )
+    quadratics = LiftedQuadratics(points, False, *indices)
+    return quadratics.chunk(slice(None)) if side <= MOST_LIFTED else quadratics

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
-from segprob.numerics.groups import sum_rows
+from segprob.numerics.merging import sum_rows
 
 LAPSES, BIASES = (
     values.ravel() for values in np.meshgrid(np.linspace(0.03, 1, 60) ** 2, np.linspace(-5, 5, 101))

@@ -14,7 +14,8 @@ from segprob.evaluation.judgements import PairScores, matched_results, scores_of
 from segprob.io.judgements import Judgements, read_judgements
 from segprob.io.settings import TableReading
 from segprob.io.tables import to_terminal
-from segprob.numerics.groups import distinct_pairs, sum_rows
+from segprob.numerics.groups import distinct_pairs
+from segprob.numerics.merging import sum_rows
 from segprob.psychophysics.observers import Observer, fit_observer
 from segprob.psychophysics.times import TimeFit, cross_validated
 from segprob.schema import construct

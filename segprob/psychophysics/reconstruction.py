@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import softmax
-from threadpoolctl import threadpool_limits
 
 from segprob.core.segmentation import Segmentation
 from segprob.errors import InputError, unknown
@@ -18,6 +17,7 @@ from segprob.numerics.groups import distinct_pairs
 from segprob.numerics.resample import Size, working_size
 from segprob.psychophysics.maps import Answers, Basis, Cosines, Features, fit_maps
 from segprob.psychophysics.settings import ReconstructionSettings
+from segprob.runtime import one_blas_thread
 from segprob.schema import construct
 
 FOLDS, LEAST_PAIRS, MOST_PAIRS = 5, 10, 200_000
@@ -61,7 +61,7 @@ def reconstruct_table(path: Path, settings: ReconstructionSettings) -> Segmentat
     with naming(path):
         points, answers = _answers(judged, settings.size, settings)
     basis = _basis(points, settings.size, settings.features)
-    with threadpool_limits(1, "blas"):  # Threads only slow down products this small.
+    with one_blas_thread:
         tried = list(_tried(basis, answers, settings))
         chosen = _simplest_adequate(tried)
         stages = [value for value in SMOOTHNESSES if value > chosen.smoothness]

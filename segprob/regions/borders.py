@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segprob.numerics.groups import distinct_pairs, sum_rows
+from segprob.numerics.groups import distinct_pairs
+from segprob.numerics.merging import sum_rows
 
 
 @dataclass(frozen=True)

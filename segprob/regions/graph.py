@@ -4,7 +4,7 @@ Areas are shares of the image, and lengths are in units of its side.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +13,8 @@ from torch import Tensor
 
 from segprob.contours.cues import DESCRIBING_BLOCKS, TOKEN_AXES, Cues
 from segprob.contours.network import EMBEDDING
-from segprob.numerics.groups import distinct_pairs, group_means, summing_matrix
+from segprob.numerics.groups import distinct_pairs, group_means
+from segprob.numerics.merging import sum_rows
 from segprob.regions.borders import Cracks
 
 # The groups of a region's mean vector, in order, with their sizes.
@@ -21,6 +22,7 @@ PIXEL_GROUPS = {"place": 2, "lightness": 1, "chroma": 2, "texture": 3}
 LEARNED_GROUPS = {"embedding": EMBEDDING} | {f"deep{n}": TOKEN_AXES for n in DESCRIBING_BLOCKS}
 GROUPS = PIXEL_GROUPS | LEARNED_GROUPS
 GROUP_OF_COLUMN = np.repeat(list(GROUPS), list(GROUPS.values()))
+IN_GROUP = (GROUP_OF_COLUMN[:, None] == list(GROUPS)).astype(np.float32)
 STRENGTH_LEVELS = np.array([0.05, 0.15, 0.3, 0.5, 0.7, 0.9], np.float32)
 
 
@@ -71,7 +73,7 @@ class Graph:
 
     def mean(self, *groups: str) -> np.ndarray:
         """(S, n): the named groups of ``means``."""
-        return np.ascontiguousarray(self.means[:, np.isin(GROUP_OF_COLUMN, groups)])
+        return np.ascontiguousarray(self.means[:, _columns_of(groups)])
 
     def merged(self, groups: np.ndarray) -> tuple["Graph", np.ndarray]:
         """The graph of (S,) groups, and each old border's new row, or −1 if it is now inside."""
@@ -79,16 +81,20 @@ class Graph:
         outer = joined[:, 0] != joined[:, 1]
         rows = np.full(len(joined), -1)
         pairs, rows[outer] = distinct_pairs(joined[outer])
-        add_regions = summing_matrix(groups, int(groups.max()) + 1, np.float32)
-        add_borders = summing_matrix(rows[outer], len(pairs), np.float32)
-        regions = RegionSums(*(add_regions @ sums for sums in self.regions))
-        borders = BorderSums(*(add_borders @ sums[outer] for sums in self.borders))
+        count = int(groups.max()) + 1
+        regions = RegionSums(*(sum_rows(sums, groups, count) for sums in self.regions))
+        borders = BorderSums(*(sum_rows(sums, rows, len(pairs)) for sums in self.borders))
         return Graph(regions, pairs, borders), rows
+
+
+@cache
+def _columns_of(groups: tuple[str, ...]) -> np.ndarray:
+    return np.flatnonzero(np.isin(GROUP_OF_COLUMN, groups))
 
 
 def group_sums(values: np.ndarray) -> np.ndarray:
     """(n, groups) from (n, V)."""
-    return values @ (GROUP_OF_COLUMN[:, None] == list(GROUPS)).astype(values.dtype)
+    return values @ IN_GROUP
 
 
 def build_graph(sites: np.ndarray, weight: np.ndarray, lab: Tensor, cues: Cues | None) -> Graph:
@@ -96,11 +102,11 @@ def build_graph(sites: np.ndarray, weight: np.ndarray, lab: Tensor, cues: Cues |
 
     What the cues would give is 0 where they, or their deep features, are missing.
     """
-    side, colour = float(np.sqrt(weight.sum())), lab.cpu().numpy()
+    side, lab = float(np.sqrt(weight.sum())), lab.cpu()
     line = near = np.zeros(sites.shape, np.float32)
     if cues is not None:
-        line, near = cues.line.cpu().numpy(), cues.near.cpu().numpy()
-    maps = np.concatenate([_places(sites.shape, side), colour, _texture(lab[0])])
+        line, near = cues.line.numpy(), cues.near.numpy()
+    maps = np.concatenate([_places(sites.shape, side), lab.numpy(), _texture(lab[0])])
     pixels = maps.reshape(len(maps), -1).T
     table = group_means(sites, weight, np.c_[pixels, pixels**2, near.ravel()])
     means, mean_squares, clutter = np.split(table, [len(maps), 2 * len(maps)], axis=1)
@@ -123,7 +129,7 @@ def build_graph(sites: np.ndarray, weight: np.ndarray, lab: Tensor, cues: Cues |
         length=np.ones_like(nearness),
         line=cracks.mean(line),
         near=nearness,
-        step=cracks.step(colour),
+        step=cracks.step(lab.numpy()),
         above=nearness[:, None] > STRENGTH_LEVELS,
     )
     borders = BorderSums(*(cracks.total(values) / np.float32(side) for values in per_crack))
@@ -139,6 +145,6 @@ def _places(size: tuple[int, ...], side: float) -> np.ndarray:
 def _texture(lightness: Tensor) -> np.ndarray:
     """(3, H, W): contrast, and its direction as a doubled angle, whose mean shows alignment."""
     gradient = spatial_gradient(lightness[None, None], "diff", normalized=False)
-    across, down = gradient[0, 0].cpu().numpy()
+    across, down = gradient[0, 0].numpy()
     slope = np.sqrt(down**2 + across**2) + np.float32(1e-6)
     return np.stack([slope, (down**2 - across**2) / slope, 2 * down * across / slope])

@@ -7,7 +7,8 @@ import numpy as np
 from scipy.cluster.hierarchy import cophenet, linkage
 from scipy.spatial.distance import squareform
 
-from segprob.numerics.groups import connect, ranks
+from segprob.numerics.groups import ranks
+from segprob.numerics.merging import connect
 from segprob.regions.graph import Graph
 
 # A round merges this share of the regions, by how many are left: many at first, then one.
@@ -94,6 +95,19 @@ class Hierarchy:
         kept = highest(self.height, most - 1)
         groups = self.partition(kept)
         return groups, Hierarchy(groups[self.links[kept]], self.height[kept], self.smaller[kept])
+
+    def between_sides(self, values: np.ndarray, area: np.ndarray) -> np.ndarray:
+        """(S−1,): the mean of symmetric (S, S) values between the two sides of each link."""
+        sums, area = values * np.outer(area, area).astype(float), area.astype(float)
+        side, means = np.arange(len(area)), np.empty(len(self.links))
+        for link in np.argsort(self.height, kind="stable"):
+            kept, gone = side[self.links[link]]
+            means[link] = sums[kept, gone] / (area[kept] * area[gone])
+            sums[kept] += sums[gone]
+            sums[:, kept] += sums[:, gone]
+            area[kept] += area[gone]
+            side[side == gone] = kept
+        return means
 
     def linkage(self) -> np.ndarray:
         """The tree as SciPy's (S−1, 4) linkage matrix."""

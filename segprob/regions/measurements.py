@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from segprob.numerics.groups import summing_matrix
+from segprob.numerics.merging import sum_rows
 from segprob.regions.graph import GROUPS, STRENGTH_LEVELS, Graph, group_sums
 
 # How many columns each part below gives. Trained weights rely on their order.
@@ -54,10 +54,8 @@ def _border(graph: Graph) -> list[np.ndarray]:
 def _shapes(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """(S, SHAPE) facts about each region alone, and its (S,) perimeter."""
     regions, borders = graph.regions, graph.borders
-    around = summing_matrix(graph.pairs.ravel(), len(regions.area), np.float32)
-    outline, line, near = (
-        around @ sums.repeat(2) for sums in (borders.length, borders.line, borders.near)
-    )
+    along = np.c_[borders.length, borders.line, borders.near].repeat(2, axis=0)
+    outline, line, near = sum_rows(along, graph.pairs.ravel(), len(regions.area)).T
     perimeter = outline + regions.frame
     rows, _ = graph.mean("place").T
     columns = [

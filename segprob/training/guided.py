@@ -11,7 +11,8 @@ from segprob.core.picture import Picture
 from segprob.guided.regions import LearnedGuidance, Regions, find_basins
 from segprob.guided.seating import Seating
 from segprob.guided.splits import Splits
-from segprob.numerics.groups import overlaps, sum_rows
+from segprob.numerics.groups import overlaps
+from segprob.numerics.merging import sum_rows
 from segprob.regions.graph import Graph
 from segprob.regions.hierarchy import Judge, mean_strength, merge_rounds
 from segprob.regions.measurements import measure_borders

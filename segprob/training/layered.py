@@ -25,7 +25,7 @@ from segprob.layered.scene import Scene
 from segprob.layered.search import distinct
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.classifier import Classifier
-from segprob.numerics.groups import sum_rows
+from segprob.numerics.merging import sum_rows
 from segprob.runtime import CPU
 from segprob.training.classifier import fit_classifier
 from segprob.training.course import Course

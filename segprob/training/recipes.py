@@ -162,7 +162,7 @@ class Recipe:
                     [shown.to(self.device)], network, self.guided.folders, self.guided.mirrored
                 )
             cues = cues if self.trains_network else _transposed(cues)
-            seen.append(Seen(photograph_of(image), cues.to(CPU), example.humans.numpy()))
+            seen.append(Seen(photograph_of(image), cues, example.humans.numpy()))
         return seen
 
     def _fold_network(self, fold: int) -> BoundaryNetwork:
@@ -241,7 +241,7 @@ def _transposed(cues: Cues) -> Cues:
 
 
 def _scene(model: LayeredModel, seen: Seen, random: np.random.Generator) -> Scene:
-    return describe(model, seen.picture, seen.cues, 0)
+    return describe(model, seen.picture, seen.cues, 0, CPU)
 
 
 def _layered_example(

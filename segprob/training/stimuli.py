@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
-from segprob.numerics.groups import connect
+from segprob.numerics.merging import connect
 from segprob.stimuli.layouts import curved_cells, smooth_noise, softened
 from segprob.stimuli.textures import STROKES, Elements, Waves, blend, scatter
 

@@ -163,7 +163,7 @@ def test_levelling_is_the_least_squares_projection():
 def test_herding_picks_draws_whose_shares_match_the_target():
     draws = np.random.default_rng(0).integers(0, 2, (600, 4), np.uint8)
     pairs, target = np.array([[0, 1], [2, 3]]), np.array([0.8, 0.1], "f4")
-    chosen = herded(draws, pairs, target, np.ones(2, "f4"), 100)
+    chosen = herded(draws, pairs, target, 100)
     assert pair_shares(chosen)[tuple(pairs.T)] == pytest.approx(target, abs=0.011)
 
 

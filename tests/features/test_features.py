@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import torch
 from pyrtools.pyramids import SteerablePyramidFreq
+from safetensors.torch import load_file
 from skimage import color, data
 from sklearn.decomposition import PCA
 
+from segprob.contours.backbone import BLOCKS, DINO, download, load_frozen
 from segprob.core.reading import read_picture
 from segprob.features.color import Lab
 from segprob.features.steerable import steerable_bands
@@ -44,3 +46,15 @@ def test_lab_matches_scikit_image_and_grey_has_no_chroma(photo):
     expected = color.rgb2lab(picture.photograph().permute(1, 2, 0).numpy())
     np.testing.assert_allclose(100 * Lab()(picture).permute(1, 2, 0), expected, atol=0.02)
     assert not Lab()(read_picture(photo[..., [0, 0, 0]]))[1:].any()
+
+
+def test_the_backbone_matches_timms():
+    import timm
+
+    theirs = timm.create_model("vit_small_patch14_reg4_dinov2", dynamic_img_size=True).eval()
+    theirs.load_state_dict(load_file(download(DINO)))
+    images = torch.randn(2, 3, 42, 70, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad():
+        expected = theirs.forward_intermediates(images, list(BLOCKS), intermediates_only=True)
+        found = load_frozen(DINO, None, images.device)(images, BLOCKS)
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)

@@ -10,6 +10,7 @@ from segprob.mixture.em import BITS, Density, MixtureState, Problem, augmented, 
 from segprob.mixture.prior import Convolution, gaussian_kernel
 from segprob.mixture.sample import sample_image
 from segprob.mixture.student_t import Components, solve_dof
+from segprob.numerics.convolution import Kernel
 
 
 def start(channels=3, heavy_tailed=True, dtype=torch.float64, size=(24, 30)):
@@ -24,12 +25,21 @@ def covariances(components):
     return (components.scale_tril @ components.scale_tril.mT)[0].numpy()
 
 
-@pytest.mark.parametrize("channels", [1, 3, 20])
+# Features, and the components that the layout of their quadratic forms is chosen for.
+LAYOUTS = [(1, 3), (3, 3), (4, 3), (20, 3), (20, 32), (21, 32)]
+
+
+@pytest.mark.parametrize(("channels", "planned"), LAYOUTS)
 @pytest.mark.parametrize("heavy_tailed", [True, False])
-def test_densities_match_scipy(channels, heavy_tailed):
+def test_densities_match_scipy(channels, planned, heavy_tailed):
     truth, features, components = start(channels, heavy_tailed)
-    quadratics = augmented(features)
-    ours = Density.of(components, quadratics).at(quadratics, slice(None))[0][0] / BITS
+    quadratics = augmented(features, planned)
+    ours = (
+        Density.of(components, Problem(quadratics, channels)).at(quadratics.chunk(slice(None)))[0][
+            0
+        ]
+        / BITS
+    )
     for k, (mean, scale) in enumerate(
         zip(components.mean[0], covariances(components), strict=True)
     ):
@@ -39,8 +49,8 @@ def test_densities_match_scipy(channels, heavy_tailed):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("channels", [3, 20])
-def test_gaussian_without_prior_matches_scikit_learn_step_for_step(channels):
+@pytest.mark.parametrize(("channels", "planned"), LAYOUTS)
+def test_gaussian_without_prior_matches_scikit_learn_step_for_step(channels, planned):
     _, features, components = start(channels, heavy_tailed=False)
     peer = GaussianMixture(
         3,
@@ -51,8 +61,8 @@ def test_gaussian_without_prior_matches_scikit_learn_step_for_step(channels):
         means_init=components.mean[0].numpy(),
         precisions_init=np.linalg.inv(covariances(components)),
     )
-    problem = Problem(augmented(features), floor=1e-4)
-    state = MixtureState(components, (torch.full((1, 3, 1), 1 / 3, dtype=torch.float64),))
+    problem = Problem(augmented(features, planned), channels, floor=1e-4)
+    state = MixtureState.single(components, torch.full((1, 3, 1), 1 / 3, dtype=torch.float64))
     for _ in range(8):
         state = em_step(problem, state)
         peer.fit(features[0].T.numpy())
@@ -101,20 +111,28 @@ def test_fast_step_matches_the_printed_equations(lopsided):
         factors = (torch.from_numpy(kernel).float(),)
     weight = torch.from_numpy(valid).float()[None, None]
     problem = Problem(
-        augmented(features), weight.flatten(2), Convolution.over(weight, factors), floor=0
+        augmented(features), 3, weight.flatten(2), Convolution.over(weight, factors), floor=0
     )
     assert len(problem.chunks(3)) > 1
     state = em_step(
-        problem, MixtureState(components, (torch.tensor(truth.probs).flatten(1)[None].float(),))
+        problem, MixtureState.single(components, torch.tensor(truth.probs).flatten(1)[None].float())
     )
     given = components.mean[0].numpy(), covariances(components), truth.dof
     p, mean, scale, dof = paper_step(truth.image - 0.5, truth.probs, *given, kernel, valid)
     np.testing.assert_allclose(
-        state.mixing[0][0].view(p.shape)[:, valid > 0], p[:, valid > 0], atol=2e-5
+        state.mixing[0].view(p.shape)[:, valid > 0], p[:, valid > 0], atol=2e-5
     )
     np.testing.assert_allclose(state.components.mean[0], mean, atol=1e-5)
     np.testing.assert_allclose(covariances(state.components), scale, atol=1e-5)
     np.testing.assert_allclose(state.components.dof[0], dof, rtol=1e-3)
+
+
+@given(st.integers(1, 50), st.integers(0, 3), st.integers(0, 40))
+def test_convolution_matches_scipy_for_any_width_and_reach(width, down, across):
+    random = np.random.default_rng(0)
+    maps, kernel = random.random((2, 3, 9, width)), random.random((2 * down + 1, 2 * across + 1))
+    ours = Kernel.of((torch.from_numpy(kernel),))(torch.from_numpy(maps))
+    np.testing.assert_allclose(ours[1, 2], signal.convolve2d(maps[1, 2], kernel, "same"))
 
 
 @given(st.floats(0.5, 200))
@@ -126,8 +144,8 @@ def test_newton_solves_for_the_degrees_of_freedom(dof):
 @pytest.mark.parametrize("heavy_tailed", [True, False])
 def test_likelihood_never_falls_without_the_prior(heavy_tailed):
     _, features, components = start(heavy_tailed=heavy_tailed)
-    problem = Problem(augmented(features), floor=1e-12)
-    state = MixtureState(components, (torch.full((1, 3, 1), 1 / 3, dtype=torch.float64),))
+    problem = Problem(augmented(features), 3, floor=1e-12)
+    state = MixtureState.single(components, torch.full((1, 3, 1), 1 / 3, dtype=torch.float64))
     curve = [(state := em_step(problem, state)).log_likelihood.item() for _ in range(40)]
     assert np.diff(curve).min() > -1e-10
     assert curve[-1] > curve[0] + 0.1

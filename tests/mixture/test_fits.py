@@ -40,6 +40,41 @@ def test_a_fit_is_the_same_alone_in_a_sweep_and_in_a_batch(photo):
     assert same.report["iterations"] == alone.report["iterations"]
 
 
+def test_a_grey_image_shares_a_batch_with_a_coloured_one(photo):
+    grey = photo.mean(axis=2)
+    alone = segprob.segment(grey, "student", n_segments=3)
+    coloured, batched = segprob.segment_many([photo, grey], "student", n_segments=3)
+    assert alone.parameters["projection"].shape[0] < coloured.parameters["projection"].shape[0]
+    np.testing.assert_allclose(batched.probs, alone.probs, atol=5e-3)
+    for name in ("scale", "dof", "log_likelihood"):
+        np.testing.assert_allclose(batched.parameters[name], alone.parameters[name], 0.01, 1e-4)
+
+
+def test_a_losing_count_stops_early_and_changes_no_answer(photo):
+    settings = {"warmup": 8, "tolerance": 1e-4, "max_iterations": 24}
+    chosen = segprob.segment(photo, "student", **settings)
+    every = segprob.segment(photo, "student", n_segments=range(2, 10), **settings)
+    np.testing.assert_allclose(chosen.probs, every.probs, atol=5e-3)
+    assert (
+        chosen.alternatives[-1].report["iterations"]
+        == 8
+        < every.alternatives[-1].report["iterations"]
+    )
+
+
+def test_only_the_chosen_count_goes_on_at_full_size(cells):
+    images = [cells((240, 240), count, 0)[0] for count in (2, 4)]
+    results = segprob.segment_many(
+        images, "student", warmup=12, mask=np.tri(240, k=200, dtype=bool)
+    )
+    assert [result.n_segments for result in results] == [2, 4]
+    given = segprob.segment(images[1], "student", warmup=12, n_segments=4, mask=results[1].valid)
+    np.testing.assert_allclose(results[1].probs, given.probs, atol=5e-3)
+    other = next(part for part in results[1].alternatives if part.report["scale"] == 2)
+    assert other.site_probs.shape == (2, 120, 120) and other.labels.shape == (240, 240)
+    np.testing.assert_array_equal(other.labels < 0, given.labels < 0)
+
+
 def test_converged_fits_leave_the_batch(photo, cells, monkeypatch):
     shapes = []
 

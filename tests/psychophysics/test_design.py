@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import stats
 
 import segprob
-from segprob.numerics.groups import connect
+from segprob.numerics.merging import connect
 
 HALVES = np.indices((128, 256))[1] // 128
 
