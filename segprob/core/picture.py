@@ -20,6 +20,7 @@ from segprob.numerics.scaling import FEW_PIXELS, HEADROOM, robust_ranges
 STEPS = 32_749
 # Raw values may lie this many ranges out, where float32 can still square them.
 RAW_REACH = 1e12
+LOOKED_UP_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Picture:
         for index, channel in enumerate(np.moveaxis(values, 2, 0)):
             if channel.dtype.kind == "u" and channel.itemsize <= 2:
                 levels = _scaled(np.arange(256**channel.itemsize), low[index], span[index], raw)
-                pixels[index] = levels.astype(pixels.dtype)[channel]
+                _look_up(levels.astype(pixels.dtype), channel, pixels[index])
             else:
                 pixels[index] = _scaled(channel, low[index], span[index], raw)
         if valid is not None:
@@ -246,6 +247,13 @@ class Picture:
         names = ("pixels", "valid", "scribbles", "prior", "contours")
         maps = {name: getattr(self, name) for name in names}
         return replace(self, **{name: change(x) for name, x in maps.items() if x is not None})
+
+
+def _look_up(table: np.ndarray, codes: np.ndarray, out: np.ndarray) -> None:
+    """A band of (H, W) codes at a time, since NumPy first widens them to eight bytes each."""
+    step = max(1, LOOKED_UP_AT_ONCE // codes.shape[1])
+    for top in range(0, len(codes), step):
+        table.take(codes[top : top + step], out=out[top : top + step], mode="clip")
 
 
 def _scaled(values: np.ndarray, low: float, span: float, raw: bool) -> np.ndarray:

@@ -79,27 +79,28 @@ def snap(pixels: np.ndarray, status: np.ndarray, labels: np.ndarray) -> np.ndarr
     return codes
 
 
+def _labels_beside(moves: Moves, labels: np.ndarray, down: int = 0, across: int = 0) -> np.ndarray:
+    """The label of the cell under each moved pixel, or under a neighbour of it."""
+    rows, columns = np.divmod(moves.moved[0], moves.codes.shape[1])
+    cell_rows, cell_columns = map(nearest_indices, labels.shape, moves.codes.shape)
+    return labels[
+        cell_rows.take(rows + down, mode="clip"), cell_columns.take(columns + across, mode="clip")
+    ]
+
+
 def _erasers(moves: Moves, cells: Cells) -> np.ndarray:
     """The flat indices of the moved pixels whose segments would be all but lost."""
-    (pixels, _), labels = moves.moved, cells.labels
-    area = np.bincount(
-        labels.ravel(), np.outer(np.diff(cells.rows), np.diff(cells.columns)).ravel()
-    )
-    rows, columns = np.divmod(pixels, moves.codes.shape[1])
-    cell_rows, cell_columns = map(nearest_indices, labels.shape, moves.codes.shape)
-    own = labels[cell_rows[rows], cell_columns[columns]]
-    return pixels[(np.bincount(own, minlength=len(area)) > MOST_LOST_SHARE * area)[own]]
+    cell_areas = np.outer(np.diff(cells.rows), np.diff(cells.columns))
+    area = np.bincount(cells.labels.ravel(), cell_areas.ravel())
+    own = _labels_beside(moves, cells.labels)
+    return moves.moved[0][(np.bincount(own, minlength=len(area)) > MOST_LOST_SHARE * area)[own]]
 
 
 def _islands(moves: Moves, labels: np.ndarray) -> np.ndarray:
     """The flat indices of the moved pixels that no path of such joins to their new label."""
-    (pixels, cells), (height, width) = moves.moved, moves.codes.shape
-    rows, columns = np.divmod(pixels, width)
-    cell_rows, cell_columns = map(nearest_indices, labels.shape, (height, width))
-    touches, won_by = np.zeros(len(pixels), bool), labels.take(cells)
-    for down, across in ((0, 1), (1, 0), (0, -1), (-1, 0)):
-        row = cell_rows.take(rows + down, mode="clip")
-        touches |= labels[row, cell_columns.take(columns + across, mode="clip")] == won_by
+    pixels, cells = moves.moved
+    beside = (_labels_beside(moves, labels, *step) for step in ((0, 1), (1, 0), (0, -1), (-1, 0)))
+    touches = np.any([label == labels.take(cells) for label in beside], axis=0)
     patches = ndimage.label(moves.codes)[0].take(pixels)
     return pixels[~np.isin(patches, patches[touches])]
 

@@ -27,9 +27,11 @@ from segprob.io.naming import naming
 from segprob.io.results import count_pages, read_report, write_label_tiff
 from segprob.io.settings import Reading
 from segprob.pipeline import HINTS, Job, read_job
+from segprob.runtime import on_threads
 from segprob.schema import values_of
 
 RESERVED_NAMES = (ACCOUNT, ERRORS, "tensorboard", "multirun.yaml")
+WRITERS = 2
 
 
 @dataclass(frozen=True)
@@ -196,14 +198,19 @@ class _Segmenter:
             writers[SAMPLES_FILE] = lambda path: write_label_tiff(path, draw())
         return writers
 
+    def _write_files(self, result: Segmentation, folder: Path) -> None:
+        """Two at once, since compressing frees Python's lock. All need the labels."""
+        writers, _ = self._writers(result), result.labels
+        threads = WRITERS if torch.get_num_threads() >= WRITERS else 0
+        list(on_threads(lambda name: writers[name](folder / name), writers, threads))
+
     def _store(self, result: Segmentation, folder: Path) -> None:
         """A new folder appears whole. In an old one, the pictures go before ``result.npz`` does."""
         is_old = folder.is_dir() and any(folder.iterdir())
         try:
             with staged(folder, folder=True) as draft:
                 draft.mkdir()
-                for name, write in self._writers(result).items():
-                    write(draft / name)
+                self._write_files(result, draft)
                 if is_old:
                     for name in BESIDE_RESULT | ON_REQUEST:
                         (folder / name).unlink(missing_ok=True)

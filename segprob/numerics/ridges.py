@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from segprob.numerics.resample import Size, nearest_indices
+from segprob.numerics.resample import Size, nearest_indices, pick
 
 # A ridge's direction is read from the map blurred by this many pixels.
 DIRECTION_BLUR = 2.0
@@ -41,7 +41,7 @@ def enlarge_lines(lines: np.ndarray, size: Size) -> np.ndarray:
     if lines.shape == size:
         return lines
     rows, columns = (nearest_indices(*sides) for sides in zip(lines.shape, size, strict=True))
-    kept_rows, kept_columns = thin((lines > 0)[rows][:, columns]).T
+    kept_rows, kept_columns = thin(pick(lines > 0, size)).T
     enlarged = np.zeros(size, lines.dtype)
     enlarged[kept_rows, kept_columns] = lines[rows[kept_rows], columns[kept_columns]]
     return enlarged

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 from skimage.measure import label
+from skimage.segmentation import find_boundaries, watershed
 
 from segprob.features.color import Lab
 from segprob.layered.depth import Ownership
@@ -27,6 +28,9 @@ GROUND_CONTACT = 1.0
 # A figure is a connected piece of the rest, with this much of the image.
 LEAST_FIGURE, MOST_FIGURE = 0.015, 0.6
 MOST_FIGURES, WHOLE_CHANCE, MOST_WARP = 3, 0.4, 1.5
+WAYS = {"exact": 0.3, "warped": 0.2, "basins": 0.5}
+# Contours are blurred by so many pixels and vary by this share. Basins fill from under the floor.
+CONTOUR_BLUR, CONTOUR_NOISE, BASIN_FLOOR = (0.8, 1.8), 0.06, 0.2
 
 
 class Scene(NamedTuple):
@@ -59,16 +63,31 @@ def _lesson(
 ) -> tuple[np.ndarray, ...]:
     """The cues of touching segments at different depths, whether the first is nearer, a weight."""
     scene = _shapes(random) if random.random() < SHAPES_SHARE else _composite(sources, random)
-    # A model's borders are rougher than the true ones.
-    warp = random.uniform(0, MOST_WARP) * smooth_noise((2, *scene.depths.shape), 2, random)
-    places = np.indices(scene.depths.shape) + warp * (random.random() < 0.5)
-    sites = renumber(ndimage.map_coordinates(scene.segments, places, order=0, mode="nearest"))
+    sites = _as_found(scene.segments, random)
     lab = Lab()(photograph_of(torch.from_numpy(scene.image)))
     graph = build_graph(sites, np.ones(sites.shape, np.float32), lab, None)
     pairs, cues = Outlines.of(sites, graph).touching(np.arange(len(graph.area)))
     first, second = overlaps(sites, scene.depths).argmax(axis=1)[pairs].T
     weight = np.sqrt(graph.area[pairs].min(axis=1), dtype=float)
     return cues[first != second], (first < second)[first != second], weight[first != second]
+
+
+def _as_found(segments: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(H, W) segments as a model might find them: exact, warped, or as basins of blurred contours.
+
+    Basins round off corners and fill the narrow wedges at junctions, as superpixels do.
+    """
+    way = random.choice(list(WAYS), p=list(WAYS.values()))
+    if way == "warped":
+        warp = random.uniform(0, MOST_WARP) * smooth_noise((2, *segments.shape), 2, random)
+        places = np.indices(segments.shape) + warp
+        segments = ndimage.map_coordinates(segments, places, order=0, mode="nearest")
+    elif way == "basins":
+        lines = find_boundaries(segments).astype(np.float32)
+        relief = ndimage.gaussian_filter(lines, random.uniform(*CONTOUR_BLUR))
+        relief *= 1 + CONTOUR_NOISE * smooth_noise((1, *segments.shape), 1, random)[0]
+        segments = watershed(relief, (segments + 1) * (relief < BASIN_FLOOR))
+    return renumber(segments)
 
 
 def _shapes(random: np.random.Generator) -> Scene:
