@@ -8,14 +8,16 @@ from pathlib import Path
 import torch
 from tabulate import tabulate
 
-from scripts.bench import jobs, peers
+from scripts.bench import jobs, peers, release
 
 PARTS = (
     peers.em,
     peers.boundaries,
+    release.release,
     jobs.models,
     jobs.sizes,
     jobs.members,
+    jobs.hints,
     jobs.experiments,
     jobs.borders,
     jobs.features,

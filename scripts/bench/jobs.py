@@ -83,6 +83,19 @@ def members(folder: Path) -> list[list]:
     return rows
 
 
+def hints(folder: Path) -> list[list]:
+    """Warm seconds from an array and two scribbles to ``labels``."""
+    small = Image.open(photographs(folder)[2]).resize((481, 321))
+    rows: list[list] = [["pixels", "guided", "student"]]
+    for image in map(np.asarray, (small, small.resize((4000, 3000)))):
+        height, width, _ = image.shape
+        marks = np.zeros((height, width), np.uint8)
+        marks[height // 10], marks[height // 2, width // 3 : width // 2] = 1, 2
+        fits = (partial(segprob.segment, image, model, scribbles=marks) for model in rows[0][1:])
+        rows.append([f"{width}×{height}", *(seconds(lambda f=f: f().labels, 1) for f in fits)])
+    return rows
+
+
 def experiments(folder: Path) -> list[list]:
     """Warm seconds for each step of an experiment, on a 20×20 and a 60×60 grid with K = 3."""
     rows: list[list] = [

@@ -37,11 +37,9 @@ def em(folder: Path) -> list[list]:
     image = seven_features(photographs(folder)[0])
     points = image.reshape(-1, 7)
 
-    def ours(model: str, device: str, batch: int, iterations: int, **more: bool) -> None:
+    def ours(model: str, device: str, batch: int, iterations: int) -> None:
         fixed = {"features": "raw", "tolerance": 0, "warmup": 0, "max_iterations": iterations}
-        segprob.segment_many(
-            [image] * batch, model, n_segments=COUNTS, device=device, **fixed, **more
-        )
+        segprob.segment_many([image] * batch, model, n_segments=COUNTS, device=device, **fixed)
 
     def scikit_learn(iterations: int) -> None:
         for count in COUNTS:
@@ -64,16 +62,9 @@ def em(folder: Path) -> list[list]:
     for model, (name, peer) in peers.items():
         theirs = per_iteration(peer, 1, 4, repeats=1)
         for device, batch in [("cpu", 1)] + [("cuda", GPU_BATCH)] * torch.cuda.is_available():
-            for compiled in (False, True)[: 1 + (device == "cuda")]:
-                time = (
-                    per_iteration(partial(ours, model, device, batch, compile=compiled), 8, 48)
-                    / batch
-                )
-                label, floor = (
-                    f"{model}, {device}{', compiled' * compiled}",
-                    _floor(device, len(points)),
-                )
-                rows.append([label, 1e3 * time, 1e3 * floor, name, 1e3 * theirs, theirs / time])
+            time = per_iteration(partial(ours, model, device, batch), 8, 32) / batch
+            times = 1e3 * time, 1e3 * _floor(device, len(points))
+            rows.append([f"{model}, {device}", *times, name, 1e3 * theirs, theirs / time])
     return rows
 
 

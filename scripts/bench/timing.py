@@ -46,7 +46,7 @@ def shell(*words: object, status: int = 0) -> tuple[float, float]:
         "code = subprocess.run(sys.argv[1:], capture_output=True).returncode;"
         "print(code, time.perf_counter() - began, resource.getrusage(-1).ru_maxrss / 2**20)"
     )
-    command = [sys.executable, "-c", measure, sys.executable, "-m", "segprob", *map(str, words)]
+    command = [sys.executable, "-c", measure, sys.executable, "-Pm", "segprob", *map(str, words)]
     code, elapsed, peak = subprocess.check_output(command, text=True).split()
     if int(code) != status:
         raise RuntimeError(f"segprob {' '.join(map(str, words))} ended with {code}")

@@ -35,13 +35,13 @@ OBSERVER_MEAN, OBSERVER_DEVIATION, PLAUSIBLE_HEIGHT = 0.7, 1.5, 0.3
 # In the answer's hierarchy, this share of a border's height is the merge classifier's. It orders
 # the borders that every draw, or none, has.
 CLASSIFIER_SHARE = 0.15
-# A wrong split costs the answer more the larger its sides are. So this share of its worth is the
-# chance that the sides are apart as wholes, and its log-odds fall by this much for each nat of the
-# smaller side's area, within a range and from a middle. Chosen on BSDS train.
+# A wrong split between large sides costs an answer much, and tiny sides are seldom people's. So
+# this share of a split's worth is the chance that its sides are apart as wholes, and its log-odds
+# fall by this much for each nat that the smaller side's area lies from a middle, within a range.
 APART_SHARE, CAUTION = 0.3, 0.125
 LEAST_SIDE, MIDDLE_SIDE, MOST_SIDE = 0.002, 0.0067, 0.2
-# The answer's cut at a detail of 0.5, chosen with out-of-fold cues on BSDS train.
-DEFAULT_HEIGHT = 0.4
+# The answer's cut at a detail of 0.5, chosen with those five on BSDS train.
+DEFAULT_HEIGHT = 0.38
 # The score for opening a segment rises by this much for each unit that the cut's log-odds fall.
 TILT = 0.6
 # Given K, a border counts for less once its smaller side is under about this share of the image.
@@ -120,7 +120,7 @@ class RegionPosterior:
         apart = 1 - tree.between_sides(self.same, self.regions.graph.area)
         chance = ((1 - APART_SHARE) * tree.height + APART_SHARE * apart).clip(0, 1)
         size = np.log(tree.smaller.clip(LEAST_SIDE, MOST_SIDE) / MIDDLE_SIDE)
-        return replace(tree, height=expit(logit(chance) - CAUTION * size))
+        return replace(tree, height=expit(logit(chance) - CAUTION * abs(size)))
 
     def answer_at(self, detail: float) -> np.ndarray:
         """(S,) labels: one segment at a detail of 0, and never fewer at a greater one."""

@@ -113,7 +113,7 @@ class Moves:
         # A part's ties to its source include those within it, which it takes along.
         leaving = change(sources, -1) - to_layers[rows, sources] + (ties * weights).sum(axis=1)
         # A part that touches no site of its target adds a piece to it.
-        apart = (weights @ self._touching @ layers.T.astype(np.float32) == 0) & (sizes > 0)
+        apart = (weights @ (self._touching @ layers.T.astype(np.float32)) == 0) & (sizes > 0)
         joining = to_layers - appearance.weights.wholeness * apart
         return np.stack([leaving + change(own, 1) + joining[rows, own] for own in targets])
 

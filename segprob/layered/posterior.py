@@ -45,6 +45,7 @@ class Posterior:
         self._factors = ep.Factors.of(prior)
         self._layers: dict[bytes, ep.Layer] = {}
         self._log_evidences: dict[tuple[bytes, int], float] = {}
+        self._margins: dict[bytes, np.ndarray] = {}
         self._terms: dict[bytes, np.ndarray] = {}
 
     def score(self, labels: np.ndarray, near: Scored | None = None) -> Scored:
@@ -68,10 +69,15 @@ class Posterior:
 
     def ratings(self, partition: Scored) -> np.ndarray:
         """(S, K): each site's log-probability of each layer given the others, up to a constant."""
-        margins = np.stack([ep.margins(self._factors, layer) for layer in partition.layers], axis=1)
+        margins = np.stack(list(map(self._margins_of, partition.layers)), axis=1)
         passed = log_ndtr(-margins)
         prior = log_ndtr(margins) + passed.cumsum(axis=1) - passed
         return prior + self.appearance.ratings(partition.segments)
+
+    def _margins_of(self, layer: ep.Layer) -> np.ndarray:
+        if (key := layer.signs.tobytes()) not in self._margins:
+            self._margins[key] = ep.margins(self._factors, layer)
+        return self._margins[key]
 
 
 def _inherited(signs: np.ndarray, layers: Sequence[ep.Layer]) -> ep.Messages:

@@ -76,8 +76,9 @@ class Ablation(Model):
 def tables(bench: Workbench) -> None:
     summaries = {
         name: bench.benchmark(name, samples=SAMPLES_OF_GUIDED if name == "guided" else SAMPLES)
-        for name in ("guided", "guided_large", "layered_guided", "layered", "student")
+        for name in ("guided", "guided_large", "layered_guided", "layered")
     }
+    summaries["student"] = bench.benchmark("student_by_default", "student", samples=SAMPLES)
     rows = [
         [name, protocol, *summaries[name][protocol].values()]
         for name in ("guided", "guided_large")

@@ -11,6 +11,7 @@ from segprob.api import evaluate
 from segprob.evaluation.pooling import at_best_per_image, pooled, stack_scales
 from segprob.evaluation.scores import MEASURES, Scores, Truth
 from segprob.mixture.sample import sample_image
+from segprob.mixture.settings import AUTOMATIC_COUNTS
 from segprob.numerics.thinning import label_boundaries
 from segprob.plotting.figures import gallery
 from segprob.plotting.pictures import paint
@@ -36,9 +37,10 @@ UNCERTAINTY = {"low": (12.0, 5.25), "high": (1.2, 10.25)}
 
 
 def table_1(bench: Workbench) -> None:
+    """Every K is asked for by name, so that each is fitted in full."""
     best, automatic = [], []
     for name, published in PUBLISHED.items():
-        summary = bench.benchmark(name)
+        summary = bench.benchmark(name, n_segments=AUTOMATIC_COUNTS)
         best.append([name, "published", *published, None, None])
         for view, scores in (("labels", summary), ("regions", summary["regions"])):
             means = summary["ois_mean_of_images"].values() if view == "labels" else (None, None)
@@ -48,7 +50,8 @@ def table_1(bench: Workbench) -> None:
             for protocol in ("auto", "ods"):
                 automatic.append([name, view, protocol, *(scores[protocol][m] for m in MEASURES)])
         for variant, changes in VARIANTS.items():
-            summary = bench.benchmark(f"{name}_{variant.replace(' ', '_')}", name, **changes)
+            folder = f"{name}_{variant.replace(' ', '_')}"
+            summary = bench.benchmark(folder, name, n_segments=AUTOMATIC_COUNTS, **changes)
             ours = (summary["ois"][measure] for measure in ("ari", "pri", "fb", "fop"))
             best.append([name, variant, *ours, *summary["ois_mean_of_images"].values()])
     header = ["model", "from", "aRI", "RI", "F_b", "F_op", "mean F_b", "mean F_op"]
@@ -105,7 +108,7 @@ def figure_2(bench: Workbench) -> None:
     for name in ranked[[0, -1]]:
         sample, row = next(sample for sample in bench.samples if sample.id == name), []
         for model in PUBLISHED:
-            result = bench.segment(sample.image, model)
+            result = bench.segment(sample.image, model, n_segments=AUTOMATIC_COUNTS)
             scored = [(evaluate(r, sample.truths), r) for r in (result, *result.alternatives)]
             scores, best = max(scored, key=lambda pair: pair[0].ari)
             title = f"{model}\naRI {scores.ari:.2f}  F_b {scores.fb:.2f}  F_op {scores.fop:.2f}"

@@ -1,0 +1,62 @@
+"""This checkout beside release 0.1.0, which git provides. Each runs in processes of its own."""
+
+import os
+import statistics
+import subprocess
+import sys
+from itertools import count
+from pathlib import Path
+from unittest import mock
+
+from scripts.bench.timing import photographs, shell
+
+RELEASE = "d6c1f23"
+ROOT = Path(__file__).parents[2]
+WARM = """
+import sys, time, numpy, segprob
+model, *paths = sys.argv[1:]
+pairs = numpy.random.default_rng(0).integers(0, 321, (2, 1000, 2))
+for path in paths[:1] + paths:
+    began = time.perf_counter()
+    result = segprob.segment(path, model)
+    result.labels, result.probs, result.entropy, result.same_segment(*pairs)
+    print(time.perf_counter() - began)
+"""
+MANY_FEATURES = """
+import time, segprob
+image = segprob.sample_image((321, 481), (5,) * 6, 64).image.astype("float32")
+for part in (image[:40], image):
+    began = time.perf_counter()
+    segprob.segment(part, "student", n_segments=32, features="raw", tolerance=0, max_iterations=20)
+    print(time.perf_counter() - began)
+"""
+COLD_REPEATS = 3
+
+
+def release(folder: Path) -> list[list]:
+    """Seconds from a 481×321 file to its maps and ``same_segment``; a mean of five, warm."""
+    paths, outs = photographs(folder), count()
+    (old := folder / "old").mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
+    subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
+    (old / "configs").rename(old / "segprob/configs")
+
+    def warm(code: str, *words: object) -> float:
+        command = [sys.executable, "-P", "-c", code, *map(str, words)]
+        _, *times = map(float, subprocess.check_output(command).split())
+        return statistics.mean(times)
+
+    def cold() -> float:
+        runs = (
+            shell("segment", paths[0], f"out={folder}/{next(outs)}") for _ in range(COLD_REPEATS)
+        )
+        return statistics.median(seconds for seconds, _ in runs)
+
+    cases = {m: lambda m=m: warm(WARM, m, *paths) for m in ("student", "layered", "guided")}
+    cases |= {"64 features, K = 32": lambda: warm(MANY_FEATURES), "segprob segment, cold": cold}
+    rows: list[list] = [["work", "0.1.0, s", "now, s", "speed-up"]]
+    for name, measure in cases.items():
+        with mock.patch.dict(os.environ, PYTHONPATH=str(old)):
+            before = measure()
+        rows.append([name, before, now := measure(), before / now])
+    return rows
