@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from unittest import mock
 
+from tqdm import tqdm
+
 from scripts.bench.timing import photographs, shell
 
 RELEASE = "d6c1f23"
@@ -25,10 +27,19 @@ for path in paths[:1] + paths:
 MANY_FEATURES = """
 import time, segprob
 image = segprob.sample_image((321, 481), (5,) * 6, 64).image.astype("float32")
-for part in (image[:40], image):
+for part in (image[:70, :70], image):
     began = time.perf_counter()
     segprob.segment(part, "student", n_segments=32, features="raw", tolerance=0, max_iterations=20)
     print(time.perf_counter() - began)
+"""
+EM_ITERATION = """
+import sys, time, segprob
+settings = {"n_segments": range(2, 10), "warmup": 0, "tolerance": 0}
+def fit(iterations):
+    began = time.perf_counter()
+    segprob.segment(sys.argv[1], "student", max_iterations=iterations, **settings)
+    return time.perf_counter() - began
+print(fit(1), (fit(28) - fit(4)) / 24)
 """
 COLD_REPEATS = 3
 
@@ -53,9 +64,10 @@ def release(folder: Path) -> list[list]:
         return statistics.median(seconds for seconds, _ in runs)
 
     cases = {m: lambda m=m: warm(WARM, m, *paths) for m in ("student", "layered", "guided")}
+    cases["an EM iteration, K = 2…9"] = lambda: warm(EM_ITERATION, paths[0])
     cases |= {"64 features, K = 32": lambda: warm(MANY_FEATURES), "segprob segment, cold": cold}
     rows: list[list] = [["work", "0.1.0, s", "now, s", "speed-up"]]
-    for name, measure in cases.items():
+    for name, measure in tqdm(cases.items(), disable=None):
         with mock.patch.dict(os.environ, PYTHONPATH=str(old)):
             before = measure()
         rows.append([name, before, now := measure(), before / now])

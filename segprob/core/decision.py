@@ -45,12 +45,12 @@ class Timing(NamedTuple):
     criterion: the log-odds that give no drift. adaptation: how far that follows the base rate.
     """
 
-    base: float = 774.0
-    pace: float = 175.2
-    patience: float = 31.7
-    denial: float = 72.2
-    criterion: float = -0.07
-    adaptation: float = 1.24
+    base: float = 776.3
+    pace: float = 177.5
+    patience: float = 26.7
+    denial: float = 74.8
+    criterion: float = -0.06
+    adaptation: float = 1.26
 
     def drift(self, course: Course) -> np.ndarray:
         """v, the log-odds of the answer same."""

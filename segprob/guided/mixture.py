@@ -83,7 +83,7 @@ class RegionMixture:
         state, frames = MixtureState.single(components, mixing[None]), []
         for _ in range(iterations):
             state = em_step(problem, state)
-            frames.append(state.mixing[0])
+            frames.append(state.mixing[0].clone())
         return frames
 
 

@@ -58,13 +58,14 @@ def build_appearance(scene: Scene, learned: Learned) -> Appearance:
             graph.area, graph.area
         )
         np.fill_diagonal(kinship, 0)
+    strength = graph.borders.near if scene.parting is None else scene.parting * graph.borders.length
     return Appearance(
         scene.counts,
         learned.pseudocounts.double().numpy(),
         mass=graph.area * np.float64(len(graph.area)),
         vectors=scene.vectors,
         pairs=graph.pairs,
-        strength=graph.borders.near.astype(float),
+        strength=strength.astype(float),
         length=graph.borders.length.astype(float),
         kinship=kinship,
         weights=Terms(*learned.weights.double().numpy()),

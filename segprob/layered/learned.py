@@ -37,7 +37,7 @@ class Learned(nn.Module):
 
 
 def _add_later_terms(module: nn.Module, state: dict[str, Tensor], *_: Any) -> None:
-    """Release 0.1's files weigh the first four Terms, and score as they did."""
+    """Release 0.1's files weigh only the first four Terms."""
     if (weights := state.get("weights")) is not None and weights.shape == (4,):
         state["weights"] = nn.functional.pad(weights, (0, len(Terms._fields) - len(weights)))
 

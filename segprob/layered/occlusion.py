@@ -116,13 +116,13 @@ def _sums(sites: np.ndarray, graph: Graph) -> np.ndarray:
     count, side = len(graph.area), np.sqrt(sites.size)
     edges = sites[0], sites[-1], np.r_[sites[:, 0], sites[:, -1]]
     contact = [np.bincount(edge, minlength=count) / side for edge in edges]
-    lightness, chroma, (contrast, _, _) = (
-        graph.mean(name).T for name in ("lightness", "chroma", "texture")
-    )
+    rows, columns = ((np.arange(length) - length / 2) / side for length in sites.shape)
+    squared = np.bincount(sites.ravel(), (rows[:, None] ** 2 + columns**2).ravel(), count)
+    contrast, _, _ = graph.mean("texture").T
     places = graph.mean("place") - 0.5
-    squared = (places**2).sum(axis=1) + graph.area / 6
-    looks = [x - graph.area @ x for x in (*lightness, np.hypot(*chroma), np.log(contrast + 0.01))]
-    means = np.column_stack([np.ones(count), places, squared, *looks])
+    moment = squared / np.bincount(sites.ravel(), minlength=count)
+    looks = graph.mean("lightness"), graph.mean("chroma"), contrast
+    means = np.column_stack([np.ones(count), places, moment, *looks])
     return np.column_stack([*contact, graph.area[:, None] * means])
 
 
@@ -130,7 +130,8 @@ def _shapes(sums: np.ndarray, outline: np.ndarray) -> tuple[np.ndarray, np.ndarr
     """(K, SEGMENT_CUES − 1) facts about each segment alone, and its (K,) perimeter."""
     top, bottom, flanks, area, *weighted = sums.T
     area, frame = area.clip(1e-6), top + bottom + flanks
-    row, column, squared, lightness, saturation, contrast = weighted / area
+    row, column, squared, lightness, redness, yellowness, contrast = weighted / area
+    looks = lightness, np.hypot(redness, yellowness), np.log(contrast + 0.01)
     perimeter = (outline + frame).clip(1e-3)
     inertia = (squared - row**2 - column**2).clip(1e-7)
     columns = [
@@ -142,9 +143,7 @@ def _shapes(sums: np.ndarray, outline: np.ndarray) -> tuple[np.ndarray, np.ndarr
         row,
         abs(column),
         np.sqrt(squared),
-        lightness,
-        saturation,
-        contrast,
+        *(look - area @ look for look in looks),
     ]
     return np.column_stack(columns), perimeter
 

@@ -40,6 +40,7 @@ class Scene:
     in the embedding.
     guidance: (S, S), the chance that two sites are joined, by the guided model's classifiers.
     regions: (S,) the region in which those saw each site. tree: the regions' linkage matrix.
+    parting: (E,), the chance that a person draws each border of the graph, from that tree.
     """
 
     sites: np.ndarray
@@ -52,6 +53,7 @@ class Scene:
     guidance: np.ndarray | None = None
     regions: np.ndarray | None = None
     tree: np.ndarray | None = None
+    parting: np.ndarray | None = None
 
     def pair_table(self, affinity: str, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """(pairs, 3, 11 or 13): the inputs of that prior's pair classifier."""
@@ -106,7 +108,8 @@ def with_guidance(
 ) -> Scene:
     """Each site takes the pair probabilities of the region that holds most of it.
 
-    Sites that the user's own contours part are no likelier joined than those allow.
+    Sites that the user's own contours part are no likelier joined than those allow, and those
+    contours give the borders' chances.
     """
     if model.affinity == "guided":
         assert cues is not None
@@ -115,10 +118,13 @@ def with_guidance(
         regions = Regions.of(scene.sites, scene.graph, learned.judge, PLAIN_REGIONS)
     region = overlaps(scene.sites, regions.sites).argmax(axis=1)
     same = learned.same_segment(regions)[region][:, region]
+    parting = regions.hierarchy.heights_between(region[scene.graph.pairs])
     if picture.contours is not None and scene.contour is not None:
         same = np.minimum(same, square(1 - scene.contour))
+        parting = scene.graph.borders.near / scene.graph.borders.length
     tree = regions.hierarchy.linkage() if len(regions.graph.area) > 1 else None
-    return replace(scene, guidance=same.clip(*GUIDANCE_RANGE), regions=region, tree=tree)
+    guidance = same.clip(*GUIDANCE_RANGE)
+    return replace(scene, guidance=guidance, regions=region, tree=tree, parting=parting)
 
 
 def describe(

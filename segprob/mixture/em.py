@@ -36,7 +36,7 @@ LEAST_MIXING = 1e-12
 # A chunk's working values: for a batch on a CPU, and for each image elsewhere.
 CPU_CHUNK_VALUES, DEVICE_CHUNK_VALUES = 700_000, 1 << 23
 # A chunk's moments are one float32 sum, which more sites than this would round too coarsely.
-LEAST_CHUNK_SITES, MOST_CPU_CHUNK_SITES, MOST_DEVICE_CHUNK_SITES = 512, 32_768, 1 << 18
+LEAST_CHUNK_SITES, MOST_CPU_CHUNK_SITES, MOST_DEVICE_CHUNK_SITES = 1024, 32_768, 1 << 18
 
 
 def augmented(features: Tensor, components: int = 1) -> Quadratics:
@@ -184,7 +184,10 @@ def posterior(log_density: Tensor, mixing: Tensor, layout: Layout) -> tuple[Tens
 
 
 def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> MixtureState:
-    """Update τ, then α and p. Shapes are fixed and nothing waits on the device."""
+    """Update τ, then α and p. Shapes are fixed and nothing waits on the device.
+
+    The new maps are written over those of ``state``, since fresh memory costs a CPU a fifth more.
+    """
     sums, resp = _expect(problem, state, keep_resp or problem.neighbourhood is not None)
     total = sums.mass[:, state.layout.components_of(0)].sum(1, keepdim=True)
     shares = sums.mass / total
@@ -192,7 +195,8 @@ def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> M
     if problem.neighbourhood is None or resp is None:
         mixing = shares.to(state.mixing, copy=True)[..., None]
     else:
-        mixing = update_mixing(resp, problem.neighbourhood, state.layout, problem.weight)
+        mixing = state.mixing if state.mixing.shape == resp.shape else torch.empty_like(resp)
+        update_mixing(mixing, resp, problem.neighbourhood, state.layout, problem.weight)
     mixing = _with_known(mixing.clamp_min_(LEAST_MIXING), problem.known)
     log_likelihood = sums.evidence / (BITS * total)
     return MixtureState(components, mixing, state.layout, resp, shares, log_likelihood)
@@ -203,7 +207,9 @@ def _expect(problem: Problem, state: MixtureState, keep_resp: bool) -> tuple[Sum
     density = Density.of(state.components, problem)
     mixing = _with_known(state.mixing, problem.known)
     mixing = mixing.expand(-1, -1, problem.quadratics.table.shape[2])
-    kept = mixing.new_empty(mixing.shape) if keep_resp else None
+    kept = None
+    if keep_resp:
+        kept = mixing.new_empty(mixing.shape) if state.resp is None else state.resp
 
     def sums_over(sites: slice) -> Sums:
         points = problem.quadratics.chunk(sites)

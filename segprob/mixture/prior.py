@@ -74,15 +74,18 @@ def local_moments(
 
 
 def update_mixing(
-    resp: Tensor, neighbourhood: Neighbourhood, layout: Layout, weight: Tensor | None
-) -> Tensor:
+    mixing: Tensor,
+    resp: Tensor,
+    neighbourhood: Neighbourhood,
+    layout: Layout,
+    weight: Tensor | None,
+) -> None:
     """p = (s² τ + m) / (s² + 1): each pixel and its neighbours, by reliability (Eq. 11).
 
-    resp: (B, C, N). weight: (B, 1, N), 0 where masked.
+    mixing, resp: (B, C, N), where p is written, and τ. weight: (B, 1, N), 0 where masked.
     """
-    mixing, counted = torch.empty_like(resp), resp if weight is None else resp * weight.sign()
+    counted = resp if weight is None else resp * weight.sign()
     for own, fits in layout.runs:
         local_mean, local_var = local_moments(counted[:, own], neighbourhood, fits)
         own_share = fits.spread(local_var / (local_var + 1))
         torch.lerp(local_mean, resp[:, own], own_share, out=mixing[:, own])
-    return mixing

@@ -71,7 +71,7 @@ class LiftedQuadratics(Quadratics):
         return forms @ self.table
 
     def accumulate(self, weights: Tensor) -> Tensor:
-        return weights @ self.table.mT
+        return (self.table @ weights.mT).mT
 
     def prepare(self, forms: Tensor) -> Tensor:
         return (forms.flatten(2)[..., self.entries] * self.copies).to(self.table.dtype)
@@ -87,7 +87,8 @@ def _lift(points: Tensor) -> Tensor:
     """(B, P, n): each x_i times x_i, then each times x_i+1, and so on half-way round."""
     side = points.shape[1]
     shifted = torch.cat([points, points[:, : side // 2]], 1).unfold(1, side, 1).mT
-    return (shifted * points[:, None]).flatten(1, 2)[:, : side * (side + 1) // 2]
+    products = torch.mul(points[:, None], shifted, out=points.new_empty(shifted.shape))
+    return products.flatten(1, 2)[:, : side * (side + 1) // 2]
 
 
 def quadratics_of(points: Tensor, components: int = 1) -> Quadratics:

@@ -21,8 +21,9 @@ from segprob.training.classifier import fit_classifier
 from segprob.training.course import Course
 from segprob.training.examples import Example, photograph_of
 
-SCENES_PER_PHOTOGRAPH, SHAPES_SHARE, SCENE_PIXELS = 20, 0.5, 40_000
-STEPS, DECAY = 10_000, 0.2
+SCENES_PER_PHOTOGRAPH, SHAPES_SHARE, SCENE_PIXELS = 30, 0.65, 40_000
+STEPS, DECAY = 15_000, 0.2
+FIGURE_PAIR_WEIGHT = 4.0
 # A segment is ground if its contact with the frame is over this many times the root of its area.
 GROUND_CONTACT = 1.0
 # A figure is a connected piece of the rest, with this much of the image.
@@ -69,7 +70,10 @@ def _lesson(
     pairs, cues = Outlines.of(sites, graph).touching(np.arange(len(graph.area)))
     first, second = overlaps(sites, scene.depths).argmax(axis=1)[pairs].T
     weight = np.sqrt(graph.area[pairs].min(axis=1), dtype=float)
-    return cues[first != second], (first < second)[first != second], weight[first != second]
+    kept = first != second
+    # Scenes count alike. Pairs of figures count for more, being rarer and harder than the rest.
+    weight *= np.where(np.maximum(first, second) < scene.depths.max(), FIGURE_PAIR_WEIGHT, 1)
+    return cues[kept], (first < second)[kept], weight[kept] / weight[kept].sum()
 
 
 def _as_found(segments: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -57,7 +57,7 @@ TUNING_IMAGES = 100
 POSTER_SCHEDULE = Schedule(
     (Terms(0.001, 0, 0, 0, 0, 0), Terms(0.002, 0, 0, 0, 0, 0)), refinements=1, reach=2
 )
-CUED_SCHEDULE = Schedule((Terms(0.001, 0.05, 100, 50, 20_000, 15),), refinements=2, reach=1)
+CUED_SCHEDULE = Schedule((Terms(0.001, 0.05, 200, 80, 20_000, 15),), refinements=2, reach=1)
 
 
 class Candidates(NamedTuple):

@@ -6,8 +6,13 @@ import pytest
 from scipy.special import log_expit, softmax
 
 import segprob
+from segprob.core.reading import read_picture
 from segprob.evaluation.depth import figure_and_ground, share_in_front, touching_in_order
+from segprob.features.color import Lab
 from segprob.layered.depth import drawn_order, likeliest_order
+from segprob.layered.occlusion import Outlines
+from segprob.numerics.groups import overlaps, renumber
+from segprob.regions.graph import build_graph
 from segprob.stimuli.shapes import overlapping_shapes, painted
 
 QUICK = {"proposals": 20, "superpixels": 300}
@@ -48,6 +53,20 @@ def test_in_front_is_what_samples_say_and_survives_saving(photo, model, tmp_path
     assert np.isnan(result.in_front([0, 0], [5, 5])) and result.in_front([5, 5], [5, 5]) == 0.5
     again = segprob.load(result.save(tmp_path / "result.npz"))
     np.testing.assert_array_equal(again.in_front(first, second), chance)
+
+
+def test_cues_do_not_depend_on_how_segments_are_cut_into_sites(cells):
+    image, labels = cells((60, 80), 4, 0)
+    lab, weight = Lab()(read_picture(image)), np.ones(labels.shape, "f4")
+    rows, columns = np.indices(labels.shape) // 10
+    sites = renumber((rows * 8 + columns) * 4 + labels)
+    whole, cut = (
+        Outlines.of(own, build_graph(own, weight, lab, None)).touching(
+            overlaps(own, labels).argmax(1)
+        )
+        for own in (labels, sites)
+    )
+    np.testing.assert_allclose(cut.cues, whole.cues, atol=1e-3)
 
 
 def test_other_models_have_no_depth(photo):
