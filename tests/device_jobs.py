@@ -42,13 +42,13 @@ def hinted_agreement(image, labels, model, hint):
     return agreement(image, model, **{hint: hints[hint]()})
 
 
-def costs(model):
+def costs(model, **settings):
     """Operators and waits an image, in a batch of 8 at 240×160. The weights are there already."""
     images = [Image.fromarray(getattr(skimage.data, name)()) for name in PHOTOGRAPHS]
     with without_enlarging(), simulated_cuda() as stats:
         segprob.segment(images[0].resize((30, 20)), model)
         stats.reset()
-        segprob.segment_many([image.resize((240, 160)) for image in images], model)
+        segprob.segment_many([image.resize((240, 160)) for image in images], model, **settings)
     return stats.launches.total() / len(images), stats.waits.total() / len(images)
 
 

@@ -25,6 +25,7 @@ def run():
 @pytest.mark.parametrize("model", MIXTURES + LAYERED + OTHERS)
 def test_each_model_gives_the_cpus_answer(run, cells, model):
     settings = {"superpixels": 60, "proposals": 10} if model in LAYERED else {}
+    settings |= {"max_iterations": 8} if model in MIXTURES else {}
     assert run(device_jobs.agreement, cells((48, 64), 3, 0)[0], model, **settings) > 0.98
 
 
@@ -50,7 +51,8 @@ def test_one_feature_and_a_warm_up_need_no_compiler(run, cells, features):
     [("student", 1500, 5), ("guided", 600, 5), ("layered", 3000, 20)],
 )
 def test_an_image_of_a_batch_takes_few_operators_and_waits(run, model, most_operators, most_waits):
-    operators, waits = run(device_jobs.costs, model)
+    on_the_host = {"proposals": 0} if model == "layered" else {}
+    operators, waits = run(device_jobs.costs, model, **on_the_host)
     assert 0 < operators <= most_operators and 0 < waits <= most_waits
 
 

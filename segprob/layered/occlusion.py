@@ -11,7 +11,7 @@ from segprob.numerics.resample import pick, working_size
 from segprob.regions.borders import Cracks
 from segprob.regions.graph import Graph
 
-MOST_PIXELS, MOST_PROBES = 50_000, 5000
+MOST_PIXELS, MOST_PROBES = 50_000, 20_000
 # Around points of a border, rings of these radii, as shares of the image's side, show its shape.
 RADII = np.array([0.015, 0.035, 0.08, 0.18])
 # Half of a ring. A point counts only together with its opposite, so the frame favours neither side.

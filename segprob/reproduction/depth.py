@@ -23,6 +23,7 @@ def shapes(bench: Workbench) -> None:
     """The poster's occlusion figure, and the share of touching pairs that are ordered rightly."""
     random, rows = np.random.default_rng(SHAPES_SEED + bench.options.seed), []
     right: dict[str, list[float]] = {"layered": [], "layered_all": []}
+    clean: list[float] = []
     for _ in islice(bench.samples, SCENES):
         depths = overlapping_shapes(SIZE, int(random.integers(3, 6)), random)
         image = painted(depths, NOISE, random)
@@ -32,7 +33,10 @@ def shapes(bench: Workbench) -> None:
             shares += touching_in_order(result, depths)
             row.append((model, _nearness(result.labels)))
         rows.append(row)
-    statistics = {f"touching_shapes_in_order_by_{m}": np.mean(x) for m, x in right.items() if x}
+        flat = painted(depths, 0, np.random.default_rng(len(rows)))
+        clean += touching_in_order(bench.segment(flat, "layered"), depths)
+    each = right | {"layered_without_noise": clean}
+    statistics = {f"touching_shapes_in_order_by_{m}": np.mean(x) for m, x in each.items() if x}
     title = "Occlusion: the nearer a layer, the brighter"
     bench.add_figure("occlusion", title, gallery(rows[:SHOWN]), **statistics)
 

@@ -93,7 +93,9 @@ def tables(bench: Workbench) -> None:
         title: bench.benchmark(f"ablation_{stage}", f"ablation/{stage}", samples=SAMPLES)
         for stage, title in STAGES.items()
     }
-    steps["+ sharpening, herding and wandering borders (guided)"] = summaries["guided"]
+    steps["+ sharpening, herding, the splits' worth and wandering borders (guided)"] = summaries[
+        "guided"
+    ]
     keys: tuple[str, ...] = "brier", "energy_distance", "sample_fop"
     rows = [
         [title, *summary["ods"].values(), *(summary["uncertainty"][key] for key in keys)]

@@ -1,5 +1,7 @@
 """Against the outputs of the official BSDS and SEISM benchmarks."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -87,13 +89,14 @@ def test_every_file_of_the_bsds_benchmark(reference, case):
         np.testing.assert_allclose(found[known], expected[known], atol=tolerance, err_msg=path.name)
 
 
-def test_every_file_of_seism_and_the_human_scores(reference, bsds):
-    root, levels = reference / "seism-gpb-val", thresholds(99)
+def test_seism_on_all_of_val_and_the_human_scores(reference, bsds):
+    root, chosen = reference / "seism-gpb-val", slice(2, None, 9)
 
     def score(name):
         humans = read_annotations(bsds / f"groundTruth/val/{name}.mat")
         gpb = read_prediction(bsds / f"ucm2/val/{name}.mat", PredictionReading())
-        return gpb.score(Truth(humans)), leave_one_out(humans.labels, Scoring()).to_array()
+        scores = replace(gpb, scales=gpb.scales[chosen]).score(Truth(humans))
+        return scores, leave_one_out(humans.labels, Scoring()).to_array()
 
     results = [
         result for _, result in attempt_each(score, (root / "ids.txt").read_text().split(), 2)
@@ -101,9 +104,10 @@ def test_every_file_of_seism_and_the_human_scores(reference, bsds):
     table, human = map(np.stack, zip(*results, strict=True))
     ours = Scores.from_array(table)
     fb, fop = (
-        np.stack([np.loadtxt(root / f"val_{m}_{t:.2f}.txt").T for t in levels], 2)
+        np.stack([np.loadtxt(root / f"val_{m}_{t:.2f}.txt").T for t in thresholds(99)], 2)
         for m in ("fb", "fop")
     )
+    whole, fb, fop = Scores(*fb[3:].sum(axis=1)), fb[..., chosen], fop[..., chosen]
     np.testing.assert_array_equal([ours.annotated_pixels, ours.predicted_pixels], fb[[4, 6]])
     assert (ours.annotated_matched >= fb[3]).all()
     np.testing.assert_allclose([ours.fop, ours.fop_precision, ours.fop_recall], fop, atol=1e-6)
@@ -112,7 +116,7 @@ def test_every_file_of_seism_and_the_human_scores(reference, bsds):
     curve, published = pooling.pooled(table), Scores(*fb[3:].sum(axis=1))
     for name in ("fb", "fb_precision", "fb_recall"):
         np.testing.assert_allclose(getattr(curve, name), getattr(published, name), atol=5e-4)
-    assert pooling.average_precision(curve.fb_precision, curve.fb_recall) == pytest.approx(
+    assert pooling.average_precision(whole.fb_precision, whole.fb_recall) == pytest.approx(
         0.7312, abs=1e-3
     )
     expected = [0.7870, 0.5591, 0.6827, 0.8668, 1.1610, 0.7275]

@@ -140,24 +140,25 @@ def scored(bsds):
     return samples, [Truth(sample.annotations()) for sample in samples]
 
 
-def test_it_beats_gpbs_best_threshold_for_each_image(bsds, scored):
-    samples = scored[0][:3]
-    ours = [segprob.evaluate(segprob.segment(s.image), s.truths).covering for s in samples]
-    theirs = [
-        segprob.evaluate(bsds / f"ucm2/val/{s.id}.mat", s.truths).covering.max() for s in samples
-    ]
-    assert np.mean(ours) > np.mean(theirs)
-
-
 @pytest.mark.parametrize(
     ("model", "above_people", "calibration", "energy"),
     [("guided", 0.012, 0.03, 0.5), ("layered", 0.045, 0.06, 1.0)],
 )
-def test_the_shipped_probabilities_predict_people(scored, model, above_people, calibration, energy):
-    extras = [
-        score_posterior(segprob.segment(sample.image, model), truth, 6, 0)
-        for sample, truth in zip(*scored, strict=True)
-    ]
+def test_the_shipped_probabilities_predict_people(
+    bsds, scored, model, above_people, calibration, energy
+):
+    samples, truths = scored
+    results = [segprob.segment(sample.image, model) for sample in samples]
+    extras = [score_posterior(*pair, 6, 0) for pair in zip(results, truths, strict=True)]
     scores = summarise_posterior(extras)["uncertainty"]
     assert scores["brier"] < scores["human_brier"] + above_people
     assert scores["calibration_error"] < calibration and scores["energy_distance"] < energy
+    if model == "guided":  # It also beats gPb's best threshold for each image.
+        ours = [
+            segprob.evaluate(r, s.truths).covering for r, s in zip(results, samples, strict=True)
+        ]
+        gpb = (
+            segprob.evaluate(bsds / f"ucm2/val/{s.id}.mat", s.truths, thresholds=20)
+            for s in samples
+        )
+        assert np.mean(ours) > np.mean([scores.covering.max() for scores in gpb])

@@ -50,16 +50,15 @@ def test_a_grey_image_shares_a_batch_with_a_coloured_one(photo):
         np.testing.assert_allclose(batched.parameters[name], alone.parameters[name], 0.01, 1e-4)
 
 
-def test_a_losing_count_stops_early_and_changes_no_answer(photo):
+def test_a_losing_count_stops_early(photo):
     settings = {"warmup": 8, "tolerance": 1e-4, "max_iterations": 24}
     chosen = segprob.segment(photo, "student", **settings)
-    every = segprob.segment(photo, "student", n_segments=range(2, 10), **settings)
-    np.testing.assert_allclose(chosen.probs, every.probs, atol=5e-3)
-    assert (
-        chosen.alternatives[-1].report["iterations"]
-        == 8
-        < every.alternatives[-1].report["iterations"]
-    )
+    given = segprob.segment(photo, "student", n_segments=chosen.report["scale"], **settings)
+    np.testing.assert_allclose(chosen.probs, given.probs, atol=5e-3)
+    stopped = chosen.alternatives[0].report
+    assert (stopped["iterations"], stopped["converged"]) == (8, False)
+    listed = segprob.segment(photo, "student", n_segments=[2, given.n_segments], **settings)
+    assert listed.alternatives[0].report["iterations"] > 8
 
 
 def test_only_the_chosen_count_goes_on_at_full_size(cells):
