@@ -3,21 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
 
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
 from segprob.mixture import initialize
-from segprob.mixture.choose import best_count, best_restarts, contenders
-from segprob.mixture.em import LEAST_MIXING, MixtureState, Problem, augmented, components_from
+from segprob.mixture.choose import best_count, best_restarts
+from segprob.mixture.em import LEAST_MIXING, MixtureState, components_from
+from segprob.mixture.grid import Grid
 from segprob.mixture.iterate import Fit, Trace, iterate
-from segprob.mixture.layout import Layout
-from segprob.mixture.prepare import Prepared, kernel_factors, prepare
+from segprob.mixture.prepare import Prepared, prepare
 from segprob.mixture.prior import Convolution, gaussian_kernel
 from segprob.mixture.results import describe
 from segprob.mixture.settings import MixtureSettings
@@ -57,87 +55,11 @@ def _warmup_stride(model: MixtureSettings, item: Prepared) -> int:
     return max(1, int(min(limits)))
 
 
-@dataclass(frozen=True)
-class _Grid:
-    """A batch at one pixel of each cell of side ``stride``.
-
-    features: (B, D, h, w). weight: (B, 1, h, w). counts: the values of K that are fitted.
-    """
-
-    model: MixtureSettings
-    items: list[Prepared]
-    features: Tensor
-    weight: Tensor
-    counts: tuple[int, ...]
-    stride: int = 1
-
-    @classmethod
-    def of(cls, model: MixtureSettings, items: list[Prepared], counts: tuple[int, ...]) -> "_Grid":
-        features = pad_sequence([item.features for item in items], batch_first=True)
-        weight = torch.stack([item.picture.weight for item in items])[:, None]
-        return cls(model, items, features, weight, counts)
-
-    def coarsened(self, stride: int, seed: int) -> "_Grid":
-        sites = initialize.stratified_sites(self.size, stride, seed).to(self.features.device)
-        features, weight = (maps.flatten(2)[:, :, sites] for maps in (self.features, self.weight))
-        return replace(self, features=features, weight=weight, stride=stride)
-
-    @property
-    def size(self) -> Size:
-        return self.features.shape[2], self.features.shape[3]
-
-    @cached_property
-    def valid(self) -> Sequence[Tensor | None]:
-        """For each image, its (N,) sites that count, on the host."""
-        if self.items[0].picture.valid is None:
-            return [None] * len(self.items)
-        return (self.weight.flatten(1) > 0).cpu().unbind()
-
-    @cached_property
-    def layout(self) -> Layout:
-        restarts = 1 if self.items[0].picture.hinted else self.model.restarts
-        sizes = tuple(count for count in self.counts for _ in range(restarts))
-        return Layout(sizes, self.features.device)
-
-    @cached_property
-    def problem(self) -> Problem:
-        model, items, weight = self.model, self.items, self.weight
-        neighbourhood = known = None
-        if model.spatial_prior:
-            neighbourhood = Convolution.over(weight, kernel_factors(model, weight, self.stride))
-        marks = [item.picture.scribbles for item in items if item.picture.scribbles is not None]
-        if marks:
-            known = torch.stack([initialize.known_segments(x, self.counts[0]) for x in marks])
-        floor = pad_sequence([item.floor for item in items], batch_first=True, padding_value=1)
-        return Problem(
-            augmented(self.features.flatten(2), sum(self.layout.sizes)),
-            torch.tensor([[len(item.floor)] for item in items]).to(weight.device, torch.float64),
-            weight=None if items[0].picture.valid is None else weight.flatten(2),
-            neighbourhood=neighbourhood,
-            known=known,
-            floor=floor[:, None].to(weight.device),
-            settles_dof=model.raw,
-            frozen=not model.refit,
-        )
-
-    def converge(self, state: MixtureState) -> list[list[Fit]]:
-        model, rule = self.model, None
-        if self.chooses:
-            rule = partial(contenders, model, self.items[0].picture)
-        limits = model.max_iterations, model.tolerance
-        return iterate(self.problem, state, *limits, model.history, rule)
-
-    @property
-    def chooses(self) -> bool:
-        """Whether K is left to the model under the prior, so that a losing K need not go on."""
-        return len(self.counts) > 1 and self.model.spatial_prior and not self.model.n_segments
-
-
 def _fit_batch(
     model: MixtureSettings, items: list[Prepared], stride: int, seed: int
 ) -> list[Segmentation]:
     """Where the grid ``chooses``, only the best K goes on after the warm-up."""
-    whole = _Grid.of(model, items, items[0].counts)
+    whole = Grid.of(model, items, items[0].counts)
     if stride == 1:
         return _results(whole, whole.converge(_start(whole, seed)))
     coarse = whole.coarsened(stride, seed)
@@ -152,18 +74,17 @@ def _fit_batch(
     results = {}
     for count in set(chosen):
         rows = [row for row, own in enumerate(chosen) if own == count]
-        grid = _Grid.of(model, [items[row] for row in rows], (count,))
+        grid = Grid.of(model, [items[row] for row in rows], (count,))
         begun = [[fit for fit in early[row] if len(fit.probs) == count] for row in rows]
-        for row, answer in zip(
-            rows, _results(grid, _refined(grid, begun, coarse.size)), strict=True
-        ):
+        answers = _results(grid, _refined(grid, begun, coarse.size))
+        for row, answer in zip(rows, answers, strict=True):
             others = (fit for fit in best[row] if len(fit.probs) != count)
             described = (_described(coarse, row, fit, False) for fit in others)
             results[row] = replace(answer, alternatives=tuple(described))
     return [results[row] for row in range(len(items))]
 
 
-def _results(grid: _Grid, fitted: list[list[Fit]]) -> list[Segmentation]:
+def _results(grid: Grid, fitted: list[list[Fit]]) -> list[Segmentation]:
     """The best restart of each K, with the best K as the answer and the rest as alternatives."""
     results = []
     for row, fits in enumerate(fitted):
@@ -174,11 +95,11 @@ def _results(grid: _Grid, fitted: list[list[Fit]]) -> list[Segmentation]:
     return results
 
 
-def _described(grid: _Grid, row: int, fit: Fit, is_answer: bool) -> Segmentation:
+def _described(grid: Grid, row: int, fit: Fit, is_answer: bool) -> Segmentation:
     return describe(grid.model, grid.items[row], fit, grid.size, grid.valid[row], is_answer)
 
 
-def _refined(grid: _Grid, early: list[list[Fit]], early_size: Size) -> list[list[Fit]]:
+def _refined(grid: Grid, early: list[list[Fit]], early_size: Size) -> list[list[Fit]]:
     """The warm-up's fits go on at full size: with enlarged maps, or else with their shares."""
     model, device = grid.model, grid.features.device
 
@@ -207,7 +128,7 @@ def _after_warmup(before: Fit, fit: Fit, enlarge: Callable[[Tensor], Tensor]) ->
     return replace(fit, history=history, trace=Trace.join([before.trace, fit.trace]))
 
 
-def _start(grid: _Grid, seed: int) -> MixtureState:
+def _start(grid: Grid, seed: int) -> MixtureState:
     items, layout, heavy_tailed = grid.items, grid.layout, grid.model.family == "student"
     priors = [item.picture.prior.flatten(1) for item in items if item.picture.prior is not None]
     even = [[1 / size] for size in layout.sizes for _ in range(size)]
@@ -220,7 +141,7 @@ def _start(grid: _Grid, seed: int) -> MixtureState:
     return MixtureState(components_from(grid.problem, memberships, heavy_tailed), mixing, layout)
 
 
-def _clustered(grid: _Grid, seed: int) -> Tensor:
+def _clustered(grid: Grid, seed: int) -> Tensor:
     """(B, C, N) memberships by k-means, or by the scribbles."""
     model, weight, local = grid.model, grid.weight.flatten(2), None
     if model.spatial_prior and model.local_start:
