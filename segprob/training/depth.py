@@ -21,8 +21,8 @@ from segprob.training.classifier import fit_classifier
 from segprob.training.course import Course
 from segprob.training.examples import Example, photograph_of
 
-SCENES_PER_PHOTOGRAPH, SHAPES_SHARE, SCENE_PIXELS = 30, 0.65, 40_000
-STEPS, DECAY = 15_000, 0.2
+SCENES_PER_PHOTOGRAPH, SHAPES_SHARE, SCENE_PIXELS = 70, 0.75, 40_000
+STEPS, DECAY = 12_000, 0.2
 FIGURE_PAIR_WEIGHT = 4.0
 # A segment is ground if its contact with the frame is over this many times the root of its area.
 GROUND_CONTACT = 1.0
