@@ -324,11 +324,11 @@ class Segmentation(results.Compact):
     def entropy_picture(self) -> np.ndarray:
         """(H, W, 3) uint8: black where the model is sure, and pale yellow where it is not."""
         ceiling = pictures.entropy_ceiling(self.n_segments)
-        return pictures.heat(self.entropy / np.float32(ceiling), self.labels < 0)
+        return pictures.heat(self.entropy, self.labels < 0, ceiling)
 
     def uncertainty_picture(self) -> np.ndarray:
         """(H, W, 3) uint8: black where samples agree, and pale yellow where they do not."""
-        return pictures.heat(self.uncertainty / pictures.UNCERTAINTY_CEILING, self.labels < 0)
+        return pictures.heat(self.uncertainty, self.labels < 0, pictures.UNCERTAINTY_CEILING)
 
     def at_most(self, pixels: int) -> "Segmentation":
         """The same result for a smaller copy of the image."""

@@ -31,7 +31,8 @@ from segprob.runtime import on_threads
 from segprob.schema import values_of
 
 RESERVED_NAMES = (ACCOUNT, ERRORS, "tensorboard", "multirun.yaml")
-WRITERS = 2
+# These take the most memory, so they are written one after another.
+COLOUR_PICTURES = "overlay.png", "entropy.png", "uncertainty.png"
 
 
 @dataclass(frozen=True)
@@ -199,10 +200,15 @@ class _Segmenter:
         return writers
 
     def _write_files(self, result: Segmentation, folder: Path) -> None:
-        """Two at once, since compressing frees Python's lock. All need the labels."""
+        """In two lanes, since compressing frees Python's lock. Both need the labels."""
         writers, _ = self._writers(result), result.labels
-        threads = WRITERS if torch.get_num_threads() >= WRITERS else 0
-        list(on_threads(lambda name: writers[name](folder / name), writers, threads))
+
+        def write(names: Iterable[str]) -> None:
+            for name in names:
+                writers[name](folder / name)
+
+        lanes = COLOUR_PICTURES, [name for name in writers if name not in COLOUR_PICTURES]
+        list(on_threads(write, lanes, len(lanes) if torch.get_num_threads() > 1 else 0))
 
     def _store(self, result: Segmentation, folder: Path) -> None:
         """A new folder appears whole. In an old one, the pictures go before ``result.npz`` does."""

@@ -81,13 +81,14 @@ def entropy_ceiling(n_segments: int) -> float:
     return math.log(min(max(n_segments, 2), 4))
 
 
-def heat(values: np.ndarray, hidden: np.ndarray | None = None) -> np.ndarray:
-    """Black at 0, pale yellow at 1, and grey where ``hidden``."""
+def heat(values: np.ndarray, hidden: np.ndarray | None = None, ceiling: float = 1.0) -> np.ndarray:
+    """Black at 0, pale yellow at ``ceiling``, and grey where ``hidden``."""
     from matplotlib import colormaps
 
     colours = colormaps[HEAT_COLOURS](np.arange(256), bytes=True)[:, :3]
-    levels = 255 * values
-    picture = _coloured(levels.clip(0, 255, out=levels).astype(np.uint8), colours)
+    levels = values * np.float32(255 / ceiling)
+    levels = levels.clip(0, 255, out=levels).astype(np.uint8)
+    picture = _coloured(levels, colours)
     if hidden is not None:
         picture.paste((MASK_GREY,) * 3, mask=Image.fromarray(hidden))
     return np.array(picture)
