@@ -186,7 +186,7 @@ def posterior(log_density: Tensor, mixing: Tensor, layout: Layout) -> tuple[Tens
 def em_step(problem: Problem, state: MixtureState, keep_resp: bool = False) -> MixtureState:
     """Update τ, then α and p. Shapes are fixed and nothing waits on the device.
 
-    The new maps are written over those of ``state``, since fresh memory costs a CPU a fifth more.
+    The new maps are written over those of ``state``, which saves allocating them afresh.
     """
     sums, resp = _expect(problem, state, keep_resp or problem.neighbourhood is not None)
     total = sums.mass[:, state.layout.components_of(0)].sum(1, keepdim=True)

@@ -1,4 +1,4 @@
-"""Convolving many maps with one kernel, at a speed that does not depend on their number.
+"""Convolving maps with one kernel, at the same cost a map however few there are.
 
 conv2d vectorises across channels. So each row of pixels is cut into runs of LANES, and a run is
 handed to it as the channels of one cell, which needs no transposed copy.
@@ -28,9 +28,9 @@ class Kernel:
 
     def __call__(self, maps: Tensor) -> Tensor:
         """(B, C, H, W) to the same shape, with zeros beyond the frame."""
-        *leading, height, width = maps.shape
+        height, width = maps.shape[2:]
         padded = functional.pad(maps, (0, -width % LANES))
-        cells = padded.reshape(leading[0] * leading[1], height, -1, LANES).permute(0, 3, 1, 2)
+        cells = padded.reshape(-1, height, padded.shape[3] // LANES, LANES).permute(0, 3, 1, 2)
         with exact_convolutions:
             for weights in self.passes:
                 padding = weights.shape[2] // 2, weights.shape[3] // 2
