@@ -70,13 +70,12 @@ class Fit:
         )
 
 
-@dataclass
+@dataclass(eq=False)
 class _Progress:
     """One fit of one image while it runs, and its ``result`` once it has stopped."""
 
     traces: list[Trace] = field(default_factory=list)
     history: list[Tensor] = field(default_factory=list)
-    is_hopeless: bool = False
     result: Fit | None = None
 
 
@@ -152,19 +151,26 @@ def iterate(
         is_last = done + count == max_iterations
         needs_resp = [history] * (count - 1) + [history or is_last or tolerance > 0]
         batch = _advance(batch, needs_resp, history)
-        for fits in progress:
-            wanted = contenders([Trace.join(fit.traces) for fit in fits]) if contenders else ()
-            for fit, is_wanted in zip(fits, wanted, strict=False):
-                fit.is_hopeless = not is_wanted
+        hopeless = _hopeless(progress, contenders) if contenders else set()
         for row, column, running in batch.running():
             trace = Trace.join(running.traces)
             converged = trace.has_converged(tolerance, with_dof=problem.settles_dof)
-            if converged or is_last or running.is_hopeless:
+            if converged or is_last or running in hopeless:
                 running.result = batch.finished(row, column, trace, converged)
         if not batch.running():
             break
         batch = batch.without_finished()
     return _on_host([[fit.result for fit in fits if fit.result] for fits in progress])
+
+
+def _hopeless(
+    progress: list[list[_Progress]], contenders: Callable[[list[Trace]], list[bool]]
+) -> set[_Progress]:
+    hopeless = set()
+    for fits in progress:
+        wanted = contenders([Trace.join(fit.traces) for fit in fits])
+        hopeless |= {fit for fit, is_wanted in zip(fits, wanted, strict=True) if not is_wanted}
+    return hopeless
 
 
 def _on_host(grid: list[list[Fit]]) -> list[list[Fit]]:

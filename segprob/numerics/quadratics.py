@@ -9,9 +9,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
-# Up to the first D, all points are lifted once. Up to the second, each chunk is lifted as it comes,
+# Up to the first D, all points are lifted once. Up to the second, they are lifted as they come,
 # which halves the products, and repays itself from so many components.
-MOST_LIFTED, MOST_LIFTED_IN_CHUNKS, LEAST_COMPONENTS = 15, 130, 6
+MOST_LIFTED, MOST_LIFTED_IN_RUNS, LEAST_COMPONENTS = 15, 130, 6
+# A CPU expands so many values at a time, which its cache can hold.
+RUN_VALUES = 500_000
 
 
 @dataclass(frozen=True)
@@ -20,52 +22,74 @@ class Quadratics:
 
     table: Tensor
 
-    def chunk(self, sites: slice) -> "Quadratics":
-        """Those points, ready for ``evaluate`` and ``accumulate``."""
+    def chunk(self, sites: slice) -> Self:
         return replace(self, table=self.table[:, :, sites])
 
     def evaluate(self, forms: Tensor) -> Tensor:
         """xᵀ A x as (B, C, n), for ``forms`` A from ``prepare``."""
-        images = (forms.flatten(1, 2) @ self.table).unflatten(1, forms.shape[1:3])
-        return images.mul_(self.table[:, None]).sum(2)
+        length = RUN_VALUES // self._expanded(forms.shape[1]) if self.table.is_cpu else 0
+        runs = self.table.split(length or self.table.shape[2], 2)
+        return torch.cat([self._forms_at(forms, points) for points in runs], 2)
 
     def accumulate(self, weights: Tensor) -> Tensor:
-        """Σ_n w x xᵀ for (B, C, n) weights, in a layout that ``unpack`` reads."""
-        return (weights[:, :, None] * self.table[:, None]).flatten(1, 2) @ self.table.mT
+        """Σ_n w x xᵀ for (B, C, n) weights, in a layout that ``unpack`` reads.
+
+        A GPU would have to wait to learn which weights matter, so it takes them all.
+        """
+        if self.table.is_cpu:
+            return torch.stack(list(map(_sparse_moments, self.table, weights)))
+        sums = (weights[:, :, None] * self.table[:, None]).flatten(1, 2) @ self.table.mT
+        return sums.unflatten(1, (weights.shape[1], -1))
 
     def prepare(self, forms: Tensor) -> Tensor:
         return forms.to(self.table.dtype)
 
     def unpack(self, sums: Tensor) -> Tensor:
         """(B, C, D, D)."""
-        moments = sums.unflatten(1, (-1, sums.shape[2]))
-        return (moments + moments.mT) / 2
+        return (sums + sums.mT) / 2
 
     def working_values(self, components: int) -> int:
         """For each point of a chunk."""
-        return components * self.table.shape[1]
+        side = self.table.shape[1]
+        return components if self.table.is_cpu else side * max(components, side)
 
     def select(self, images: Tensor) -> Self:
         return replace(self, table=self.table[images])
 
+    def _expanded(self, components: int) -> int:
+        """How many values ``_forms_at`` makes of each point."""
+        return components * self.table.shape[1]
+
+    def _forms_at(self, forms: Tensor, points: Tensor) -> Tensor:
+        images = (forms.flatten(1, 2) @ points).unflatten(1, forms.shape[1:3])
+        return images.mul_(points[:, None]).sum(2)
+
 
 @dataclass(frozen=True)
-class LiftedQuadratics(Quadratics):
-    """Points as the P distinct entries of x xᵀ, so that each sum is one matrix product.
+class PackedQuadratics(Quadratics):
+    """Forms as their P distinct entries, so that all are one product with the lifted points.
 
-    table: (B, P, N) if it is ``lifted``, and x until then.
     entries: (P,) places in a flattened matrix. copies: (P,), 2 off the diagonal.
-    position: (D, D) places among the P.
     """
 
-    lifted: bool
     entries: Tensor
     copies: Tensor
-    position: Tensor
 
-    def chunk(self, sites: slice) -> Quadratics:
-        table = self.table[:, :, sites]
-        return replace(self, table=table if self.lifted else _lift(table), lifted=True)
+    def prepare(self, forms: Tensor) -> Tensor:
+        return (forms.flatten(2)[..., self.entries] * self.copies).to(self.table.dtype)
+
+    def _expanded(self, components: int) -> int:
+        return len(self.entries)
+
+    def _forms_at(self, forms: Tensor, points: Tensor) -> Tensor:
+        return forms @ _lift(points)
+
+
+@dataclass(frozen=True)
+class LiftedQuadratics(PackedQuadratics):
+    """table: (B, P, N), lifted already. position: (D, D) places among the P."""
+
+    position: Tensor
 
     def evaluate(self, forms: Tensor) -> Tensor:
         return forms @ self.table
@@ -73,14 +97,27 @@ class LiftedQuadratics(Quadratics):
     def accumulate(self, weights: Tensor) -> Tensor:
         return (self.table @ weights.mT).mT
 
-    def prepare(self, forms: Tensor) -> Tensor:
-        return (forms.flatten(2)[..., self.entries] * self.copies).to(self.table.dtype)
-
     def unpack(self, sums: Tensor) -> Tensor:
         return sums[..., self.position]
 
     def working_values(self, components: int) -> int:
-        return components if self.lifted else components + len(self.entries)
+        return components
+
+
+def _sparse_moments(points: Tensor, weights: Tensor) -> Tensor:
+    """(C, D, D) for (D, n) points and (C, n) weights.
+
+    With many features, each point has weight in only a few components. Weights within rounding
+    of 0 are spread evenly over all points, so that an empty component keeps a shape.
+    """
+    rows = points.T.contiguous()
+    matters = weights > torch.finfo(weights.dtype).eps * weights.max()
+    remainder = weights.masked_fill(matters, 0).mean(1)
+    moments = remainder[:, None, None] * (points @ rows)
+    for moment, own, kept in zip(moments, weights, matters, strict=True):
+        chosen = rows.index_select(0, places := kept.nonzero()[:, 0])
+        moment.addmm_(chosen.T, chosen * own[places, None])
+    return moments
 
 
 def _lift(points: Tensor) -> Tensor:
@@ -94,14 +131,13 @@ def _lift(points: Tensor) -> Tensor:
 def quadratics_of(points: Tensor, components: int = 1) -> Quadratics:
     """The fastest layout for (B, D, N) points that fits the memory."""
     side = points.shape[1]
-    if side > (MOST_LIFTED if components < LEAST_COMPONENTS else MOST_LIFTED_IN_CHUNKS):
+    if side > (MOST_LIFTED if components < LEAST_COMPONENTS else MOST_LIFTED_IN_RUNS):
         return Quadratics(points)
     places = torch.arange(side * (side + 1) // 2)
     rows, columns = places % side, (places + places // side) % side
+    entries, copies = (x.to(points.device) for x in (rows * side + columns, 1 + (rows != columns)))
+    if side > MOST_LIFTED:
+        return PackedQuadratics(points, entries, copies)
     position = torch.empty(side, side, dtype=torch.long)
     position[rows, columns] = position[columns, rows] = places
-    indices = (
-        x.to(points.device) for x in (rows * side + columns, 1 + (rows != columns), position)
-    )
-    quadratics = LiftedQuadratics(points, False, *indices)
-    return quadratics.chunk(slice(None)) if side <= MOST_LIFTED else quadratics
+    return LiftedQuadratics(_lift(points), entries, copies, position.to(points.device))

@@ -149,3 +149,15 @@ def test_likelihood_never_falls_without_the_prior(heavy_tailed):
     curve = [(state := em_step(problem, state)).log_likelihood.item() for _ in range(40)]
     assert np.diff(curve).min() > -1e-10
     assert curve[-1] > curve[0] + 0.1
+
+
+def test_sparse_moments_equal_the_dense_sum_and_an_empty_component_keeps_a_shape():
+    random = torch.Generator().manual_seed(0)
+    features = torch.randn(2, 40, 3000, generator=random)
+    weights = (30 * torch.randn(2, 8, 3000, generator=random)).softmax(1)
+    weights[:, 0] = 1e-20
+    quadratics = augmented(features, 8)
+    points = quadratics.table.double()
+    exact = torch.einsum("bcn,bin,bjn->bcij", weights.double(), points, points)
+    ours, mass = quadratics.unpack(quadratics.accumulate(weights)), exact[..., :1, :1]
+    np.testing.assert_allclose(ours / mass, exact / mass, atol=1e-5)
