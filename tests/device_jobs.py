@@ -78,7 +78,7 @@ def training(*words):
         without_enlarging(),
         mock.patch("segprob.training.examples.STIMULI_PER_PHOTOGRAPH", 1),
         mock.patch("segprob.training.crops.CROP", 56),
-        mock.patch("segprob.training.boundary.BATCH", 2),
+        mock.patch.multiple("segprob.training.boundary", BATCH=2, PLAIN_BATCH=2),
         simulated_cuda() as stats,
     ):
         return main(["train", "effort=0.001", *words]), dict(stats.launches)

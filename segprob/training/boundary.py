@@ -18,7 +18,8 @@ from segprob.training.crops import Crops, random_crops
 from segprob.training.examples import Example
 from segprob.training.optimiser import Optimiser
 
-BATCH = 12
+# Crops in a step. Without a backbone they are fewer, so that a CPU can train it in an afternoon.
+BATCH, PLAIN_BATCH = 12, 6
 PAIRS = 2048
 RATE, WEIGHT_DECAY = 5e-3, 0.15
 BOUNDARY_WEIGHT = 2.0
@@ -60,12 +61,13 @@ def train_network(
     examples = [example.to(plan.device) for example in examples]
     first_chances, last_chances = _chances(examples)
     steps = course.steps(plan.steps, least=2)
+    batch = PLAIN_BATCH if plan.kind is BoundaryNetwork else BATCH
     for step in trange(done, steps, desc=path.stem, disable=None):
         random, progress = np.random.default_rng([plan.seed, step]), (step + 0.5) / steps
         torch.manual_seed(int(random.integers(2**31)))
         lateness = 1 if course.continues else progress
         chances = first_chances + lateness * (last_chances - first_chances)
-        chosen = [examples[n] for n in random.choice(len(examples), BATCH, p=chances)]
+        chosen = [examples[n] for n in random.choice(len(examples), batch, p=chances)]
         losses = _losses(network, random_crops(chosen, random), plan.folders)
         network.zero_grad()
         (losses["boundary"] + PAIR_WEIGHT * losses["pairs"]).backward()

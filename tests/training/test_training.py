@@ -20,6 +20,7 @@ def small_batches(monkeypatch):
     monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
     monkeypatch.setattr(crops, "CROP", 168)
     monkeypatch.setattr(boundary, "BATCH", 2)
+    monkeypatch.setattr(boundary, "PLAIN_BATCH", 2)
 
 
 def test_pitman_yor_parameters_are_recovered_from_the_restaurant_process():
