@@ -34,12 +34,23 @@ class Wander:
     def _places(self) -> np.ndarray:
         return np.indices(self.sites.shape, np.int32)
 
+    @cached_property
+    def _enlargers(self) -> list[np.ndarray]:
+        """(h, n) and (w, m) matrices, which enlarge the noise's columns and its rows."""
+        matrices = []
+        for side in self.sites.shape:
+            identity = torch.eye(side // SPACING + 2, dtype=torch.float32, device="cpu")
+            size = side, len(identity)
+            enlarged = functional.interpolate(identity[None, None], size, mode="bicubic")
+            matrices.append(enlarged[0, 0].numpy())
+        return matrices
+
     def displaced(self, random: np.random.Generator) -> np.ndarray:
         """(h, w) sites under one random field."""
-        coarse = [side // SPACING + 2 for side in self.sites.shape]
-        noise = torch.from_numpy(random.standard_normal((1, 2, *coarse), np.float32))
-        field = functional.interpolate(noise / BICUBIC_GAIN, self.sites.shape, mode="bicubic")
-        return sites_at(self.sites, self._places, field[0].numpy() * self.deviation)
+        down, across = self._enlargers
+        noise = random.standard_normal((2, down.shape[1], across.shape[1]), np.float32)
+        field = down @ (noise / BICUBIC_GAIN) @ across.T
+        return sites_at(self.sites, self._places, field * self.deviation)
 
     def typical_maps(self) -> list[np.ndarray]:
         """(h, w) sites under each of OFFSETS."""

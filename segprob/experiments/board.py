@@ -1,5 +1,6 @@
 """Everything that goes to TensorBoard."""
 
+import math
 import uuid
 from collections.abc import Mapping
 from dataclasses import replace
@@ -55,7 +56,8 @@ class Board:
             for (step, segment), value in np.ndenumerate(parameters.get(key, np.empty((0, 0)))):
                 if segment < SHOWN_SEGMENTS and np.isfinite(value):
                     self.log_scalar(f"em {name}/{title} {segment}", value, step)
-        small = result.at_most(SHOWN_PIXELS)
+        is_small = math.prod(result.size) <= SHOWN_PIXELS  # Then its maps are at hand already.
+        small = result if is_small else result.at_most(SHOWN_PIXELS)
         largest = np.argsort(-np.bincount(small.labels[small.labels >= 0]))[:SHOWN_MAPS]
         frames = parameters.get("history", result.site_probs[None])
         for step in np.unique(np.geomspace(1, len(frames), SHOWN_ITERATIONS).round().astype(int)):

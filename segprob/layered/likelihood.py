@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from segprob.features.words import WORDS
-from segprob.numerics.merging import connect
+from segprob.numerics.merging import connect, sums_over, sums_within
 
 
 class Terms(NamedTuple):
@@ -66,14 +66,14 @@ class Appearance:
 
     def segment_terms(self, members: np.ndarray) -> np.ndarray:
         """One segment's share of the Terms, for (S,) bool members. A border is shared by two."""
-        totals, inside = self.totals(members[None]), members.astype(np.float32)
+        totals = self.totals(members[None])
         first, second = members[self.pairs].T
         terms = Terms(
             histograms=self._histogram_evidence(totals)[0],
             embedding=self._embedding_evidence(totals)[0],
             contour=(first != second) @ self.strength / 2,
             brevity=(first != second) @ self.length / -2,
-            kinship=inside @ self.kinship @ inside / 2,
+            kinship=sums_within(self.kinship, members[None])[0],
             wholeness=1 - self._pieces(members, first & second),
         )
         return np.array(terms)
@@ -92,7 +92,7 @@ class Appearance:
 
     def totals(self, segments: np.ndarray) -> Totals:
         """For (K, S) bool members."""
-        sums = (segments.astype(np.float32) @ self._summands).astype(float)
+        sums = sums_over(self._summands, segments)
         return Totals(sums[:, : 2 * WORDS], sums[:, 2 * WORDS], sums[:, 2 * WORDS + 1 :])
 
     def segment_scores(self, totals: Totals) -> np.ndarray:
@@ -116,7 +116,8 @@ class Appearance:
 
     @cached_property
     def _summands(self) -> np.ndarray:
-        return np.c_[self.counts, self.mass, self.vectors * self.mass[:, None]].astype(np.float32)
+        columns = np.c_[self.counts, self.mass, self.vectors * self.mass[:, None]]
+        return np.ascontiguousarray(columns, np.float32)
 
     def _histogram_evidence(self, totals: Totals) -> np.ndarray:
         colour, texture = totals.counts[:, :WORDS].clip(0), totals.counts[:, WORDS:].clip(0)

@@ -12,6 +12,7 @@ from scipy.sparse import csr_array
 
 from segprob.layered.likelihood import Totals
 from segprob.layered.posterior import Posterior, Scored, compact
+from segprob.numerics.merging import sums_within
 
 # The guess: the prior loses so many nats for a layer, and so many times −log(1 − c) for each
 # border between sites of correlation c. Both are regressions on searches of BSDS train.
@@ -108,10 +109,12 @@ class Moves:
             opened = np.sign(sizes[own] + sign * parts.sum(axis=1)) - np.sign(sizes[own])
             return appearance.segment_scores(after) - scores[own] - NATS_PER_LAYER * opened
 
-        ties, rows = weights @ self._ties, np.arange(len(parts))
-        to_layers = ties @ layers.T.astype(np.float32)
+        rows = np.arange(len(parts))
+        to_layers = weights @ (self._ties @ layers.T.astype(np.float32))
         # A part's ties to its source include those within it, which it takes along.
-        leaving = change(sources, -1) - to_layers[rows, sources] + (ties * weights).sum(axis=1)
+        leaving = (
+            change(sources, -1) - to_layers[rows, sources] + 2 * sums_within(self._ties, parts)
+        )
         # A part that touches no site of its target adds a piece to it.
         apart = (weights @ (self._touching @ layers.T.astype(np.float32)) == 0) & (sizes > 0)
         joining = to_layers - appearance.weights.wholeness * apart

@@ -51,13 +51,15 @@ class Outlines:
     """Points on the borders between sites, from which any partition's shapes are read.
 
     ends: (n, 2) the sites on either side, the upper or left first. level: (n,) whether the border
-    runs across. rings: (n, radii, angles, 2) sites at opposite points, or −1 outside the image.
+    runs across. rings: (n, radii, 2·angles) sites, of which the first (n, radii) ``inside_image``
+    count.
     spacing: the length that each point stands for. sums: (S, ·) what adds up within a segment.
     """
 
     ends: np.ndarray
     level: np.ndarray
     rings: np.ndarray
+    inside_image: np.ndarray
     spacing: float
     sums: np.ndarray
 
@@ -76,15 +78,25 @@ class Outlines:
         down, across = down.clip(-1, len(small)), across.clip(-1, len(small.T))
         framed = np.pad(small.astype(np.int16), (0, 1), constant_values=-1)
         rings = framed[down.astype(np.int32), across.astype(np.int32)]
+        counts = (rings >= 0).all(axis=3, keepdims=True)
+        rings = -np.sort(np.where(counts, -rings, 1).reshape(*rings.shape[:2], 2 * len(ANGLES)))
+        inside_image = 2 * counts.sum(axis=(2, 3))
         spacing = len(cracks.before) / max(1, len(kept)) / side
         return cls(
-            small.flat[pixels], rows[:, 0] != rows[:, 1], rings, spacing, _sums(sites, graph)
+            small.flat[pixels],
+            rows[:, 0] != rows[:, 1],
+            rings.view(np.uint16),
+            inside_image,
+            spacing,
+            _sums(sites, graph),
         )
 
     def touching(self, labels: np.ndarray) -> Touching:
         """For (S,) labels from 0."""
         sides = Sides.blank(count := int(labels.max()) + 1)
-        _add_borders(self.ends, self.level, self.rings, labels.astype(np.int64), sides)
+        _add_borders(
+            self.ends, self.level, self.rings, self.inside_image, labels.astype(np.int64), sides
+        )
         first, second = np.nonzero(sides.length)
         ours, theirs = (
             Sides(*(x[a, b] for x in sides)) for a, b in ((first, second), (second, first))
@@ -150,7 +162,12 @@ def _shapes(sums: np.ndarray, outline: np.ndarray) -> tuple[np.ndarray, np.ndarr
 
 @compiled
 def _add_borders(
-    ends: np.ndarray, level: np.ndarray, rings: np.ndarray, labels: np.ndarray, sides: Sides
+    ends: np.ndarray,
+    level: np.ndarray,
+    rings: np.ndarray,
+    inside_image: np.ndarray,
+    labels: np.ndarray,
+    sides: Sides,
 ) -> None:
     for point in range(len(ends)):
         upper, lower = labels[ends[point, 0]], labels[ends[point, 1]]
@@ -160,13 +177,11 @@ def _add_borders(
             sides.length[a, b] += 1
             sides.below[a, b] += downward * level[point]
         for radius in range(rings.shape[1]):
-            seen, in_upper, in_lower = 0, 0, 0
-            for angle in range(rings.shape[2]):
-                one, other = rings[point, radius, angle, 0], rings[point, radius, angle, 1]
-                if one >= 0 and other >= 0:
-                    seen += 2
-                    in_upper += (labels[one] == upper) + (labels[other] == upper)
-                    in_lower += (labels[one] == lower) + (labels[other] == lower)
+            seen, in_upper, in_lower = inside_image[point, radius], 0, 0
+            for place in range(seen):
+                label = labels[rings[point, radius, place]]
+                in_upper += label == upper
+                in_lower += label == lower
             for a, b, inside in ((upper, lower, in_upper), (lower, upper, in_lower)):
                 if in_upper + in_lower < seen:
                     sides.forked[a, b, radius] += 1

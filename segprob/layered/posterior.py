@@ -1,6 +1,5 @@
 """Scores of depth-ordered partitions. What each layer cost to compute is kept for reuse."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -54,7 +53,7 @@ class Posterior:
         for depth, signs in enumerate(_signs(labels), start=1):
             key, members = signs.tobytes(), signs > 0
             if key not in self._layers:
-                start = _inherited(signs, near.layers if near else ())
+                start = _inherited(signs, near)
                 self._layers[key] = ep.solve(self._factors, signs, start, self.tolerance)
             layers.append(layer := self._layers[key])
             if (key, depth) not in self._log_evidences:
@@ -80,12 +79,12 @@ class Posterior:
         return self._margins[key]
 
 
-def _inherited(signs: np.ndarray, layers: Sequence[ep.Layer]) -> ep.Messages:
+def _inherited(signs: np.ndarray, near: Scored | None) -> ep.Messages:
     """The messages of the old layer that shares most sites with a new one, where y agrees."""
-    if not layers:
+    if near is None:
         return ep.Messages.blank(len(signs))
-    members = np.flatnonzero(signs > 0)
-    closest = max(layers, key=lambda layer: np.count_nonzero(layer.signs[members] > 0))
+    depths = near.labels[signs > 0]
+    closest = near.layers[np.bincount(depths, minlength=1).argmax()]
     return ep.Messages(*(values * (signs == closest.signs) for values in closest.messages))
 
 

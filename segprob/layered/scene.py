@@ -122,7 +122,7 @@ def with_guidance(
     if picture.contours is not None and scene.contour is not None:
         same = np.minimum(same, square(1 - scene.contour))
         parting = scene.graph.borders.near / scene.graph.borders.length
-    tree = regions.hierarchy.linkage() if len(regions.graph.area) > 1 else None
+    tree = regions.hierarchy.linkage if len(regions.graph.area) > 1 else None
     guidance = same.clip(*GUIDANCE_RANGE)
     return replace(scene, guidance=guidance, regions=region, tree=tree, parting=parting)
 

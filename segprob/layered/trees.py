@@ -30,7 +30,7 @@ def appearance_linkage(graph: Graph) -> np.ndarray:
         gap = ((means[second] - means[first]) ** 2).sum(axis=1)
         return gap / (1 / graph.area[graph.pairs]).sum(axis=1)
 
-    return Hierarchy.of(graph, ward).linkage()
+    return Hierarchy.of(graph, ward).linkage
 
 
 def _children(tree: np.ndarray) -> np.ndarray:

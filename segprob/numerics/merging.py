@@ -4,6 +4,8 @@ Region merging calls these thousands of times on small arrays, where SciPy's spa
 spend all their time on being built.
 """
 
+from functools import partial
+
 import numpy as np
 
 from segprob.numerics.compiled import compiled
@@ -20,6 +22,31 @@ def sum_rows(values: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     if sums.size and len(values):
         rows = np.ascontiguousarray(values).reshape(len(values), -1)
         _add_rows(sums.reshape(count, -1), rows, np.ascontiguousarray(groups, np.int64))
+    return sums
+
+
+@compiled
+def sums_over(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(n, D) sums of (S, D) values over (n, S) bool groups, which may overlap."""
+    sums = np.zeros((len(groups), values.shape[1]))
+    for row, group in enumerate(groups):
+        for member in np.flatnonzero(group):
+            for column in range(values.shape[1]):
+                sums[row, column] += values[member, column]
+    return sums
+
+
+@partial(compiled, fastmath={"reassoc"})
+def sums_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """(n,) sums of symmetric (S, S) values over the pairs within each of (n, S) bool groups."""
+    sums = np.zeros(len(groups))
+    for row, group in enumerate(groups):
+        members = np.flatnonzero(group)
+        for place, member in enumerate(members):
+            total = 0.0
+            for earlier in members[:place]:
+                total += values[member, earlier]
+            sums[row] += total
     return sums
 
 

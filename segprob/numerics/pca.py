@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 
 import torch
+from scipy import linalg
 from torch import Tensor
+
+from segprob.runtime import one_blas_thread
 
 SAMPLE = 30_000
 TRIMMED_SHARE = 0.001
@@ -50,27 +53,33 @@ def principal_components(
 ) -> Projection:
     """Whiten (F, n) values along the fewest axes that keep a share ``variance``."""
     centre = sample.mean(1)
-    values, axes = (x.to(sample) for x in principal_axes(sample - centre[:, None]))
+    values, axes = torch.linalg.eigh(_covariance(sample - centre[:, None]))
+    values, axes = values.flip(0).clamp_min(0).to(sample), _in_order(axes).to(sample)
     needed = (values.cumsum(0) - values < variance * values.sum()) & (values > 1e-10 * values[0])
     count = max(1, min(int(needed.sum()), most or len(values)))
     return Projection(centre, axes[:, :count].T / _or_one(values[:count].sqrt())[:, None])
 
 
 def principal_scores(values: Tensor, count: int) -> Tensor:
-    """(..., count, n): a batch of (..., F, n) values on their leading axes, with distances kept."""
-    centred = values - values.mean(-1, keepdim=True)
-    return principal_axes(centred)[1][..., :count].mT.to(values) @ centred
+    """(..., count, n): a batch of (..., F, n) values on their leading axes, with distances kept.
 
-
-def principal_axes(centred: Tensor) -> tuple[Tensor, Tensor]:
-    """Variances (..., F), the largest first, and their axes as columns, for (..., F, n) values.
-
-    They are float64, since CUDA's float32 solver can fail on a matrix of low rank.
+    The host finds the axes, since SciPy can stop at the leading ones.
     """
-    variances, axes = torch.linalg.eigh((centred @ centred.mT / centred.shape[-1]).double())
-    # An eigenvector's sign is arbitrary; fixing it makes the features reproducible.
-    axes = axes * axes.gather(-2, axes.abs().argmax(-2, keepdim=True)).sign()
-    return variances.flip(-1).clamp_min(0), axes.flip(-1)
+    centred, features = values - values.mean(-1, keepdim=True), values.shape[-2]
+    leading = max(0, features - count), features - 1
+    with one_blas_thread:
+        _, axes = linalg.eigh(_covariance(centred).cpu().numpy(), subset_by_index=leading)
+    return _in_order(torch.from_numpy(axes)).mT.to(values) @ centred
+
+
+def _covariance(centred: Tensor) -> Tensor:
+    """(..., F, F) in float64, since a float32 solver can fail on a matrix of low rank."""
+    return (centred @ centred.mT / centred.shape[-1]).double()
+
+
+def _in_order(axes: Tensor) -> Tensor:
+    """A solver's columns with the largest variance first, and their arbitrary signs fixed."""
+    return (axes * axes.gather(-2, axes.abs().argmax(-2, keepdim=True)).sign()).flip(-1)
 
 
 def standardisation(sample: Tensor) -> Projection:

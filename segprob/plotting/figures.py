@@ -17,6 +17,12 @@ def _figure(width: float, height: float, layout: Any = "constrained") -> Any:
     return Figure((width, height), layout=layout)
 
 
+def _heat() -> Any:
+    from matplotlib.colors import ListedColormap
+
+    return ListedColormap(HEAT_COLOURS / 255)
+
+
 def summary(
     preview: np.ndarray | None, labels: np.ndarray, uncertainty: np.ndarray, samples: np.ndarray
 ) -> Any:
@@ -32,7 +38,7 @@ def summary(
     answer.imshow(overlay(labels, preview))
     answer.set_title(f"Answer: {_segments_in(labels)}")
     shown = np.ma.array(uncertainty, mask=labels < 0)
-    drawn = doubt.imshow(shown, HEAT_COLOURS, vmin=0, vmax=UNCERTAINTY_CEILING)
+    drawn = doubt.imshow(shown, _heat(), vmin=0, vmax=UNCERTAINTY_CEILING)
     doubt.set_title("Uncertainty")
     figure.colorbar(drawn, ax=doubt, label="chance that two samples disagree", extend="max")
     for axes, sample in zip(bottom, samples, strict=True):
@@ -55,7 +61,7 @@ def gallery(rows: Sequence[Sequence[tuple[str, np.ndarray]]], width: float = 2.6
         for axes in cells:
             axes.set_axis_off()
         for (title, picture), axes in zip(row, cells, strict=False):
-            axes.imshow(picture, cmap=HEAT_COLOURS, vmin=0, vmax=1, interpolation="antialiased")
+            axes.imshow(picture, cmap=_heat(), vmin=0, vmax=1, interpolation="antialiased")
             axes.set_title(title, fontsize=9)
     return figure
 

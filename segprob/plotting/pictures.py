@@ -9,7 +9,11 @@ from PIL import Image
 from segprob.numerics.groups import overlaps
 
 MASK_GREY = 96
-HEAT_COLOURS = "magma"
+# Nine even stops of Matplotlib's magma, whose import would slow every command down.
+HEAT_STOPS = (
+    *((0, 0, 3), (28, 16, 70), (80, 18, 123), (130, 37, 129), (182, 54, 121)),
+    *((229, 80, 99), (251, 134, 96), (254, 194, 134), (251, 252, 191)),
+)
 UNCERTAINTY_CEILING = 0.35
 GOLDEN_TURN = 0.381966
 
@@ -24,7 +28,14 @@ def _palette() -> np.ndarray:
     return np.r_[255 * np.array(colours), [[MASK_GREY] * 3]].astype(np.uint8)
 
 
-PALETTE = _palette()
+def _heat_colours() -> np.ndarray:
+    """(256, 3)."""
+    stops = np.linspace(0, 255, len(HEAT_STOPS))
+    channels = [np.interp(np.arange(256), stops, own) for own in zip(*HEAT_STOPS, strict=True)]
+    return np.column_stack(channels).round().astype(np.uint8)
+
+
+PALETTE, HEAT_COLOURS = _palette(), _heat_colours()
 
 
 def _coloured(levels: np.ndarray, colours: np.ndarray) -> Image.Image:
@@ -59,15 +70,16 @@ def overlay(labels: np.ndarray, preview: np.ndarray | None) -> np.ndarray:
 
 
 def in_colours_of(sample: np.ndarray, answer: np.ndarray) -> np.ndarray:
-    """A sample renumbered, so that each segment of the answer lends its number to its match."""
-    from scipy.optimize import linear_sum_assignment
+    """A sample renumbered, so that each segment of the answer lends its number to its match.
 
+    Each sampled segment asks for the number that covers most of it, and the largest claim wins.
+    """
     kept = answer >= 0
     shared = overlaps(sample[kept], answer[kept])
     numbers = shared.shape[1] + np.arange(len(shared))
-    for segment, matched in zip(*linear_sum_assignment(shared, maximize=True), strict=True):
-        if shared[segment, matched]:
-            numbers[segment] = matched
+    claims = np.where(shared.argmax(axis=1)[:, None] == np.arange(shared.shape[1]), shared, 0)
+    claimed = np.flatnonzero(claims.any(axis=0))
+    numbers[claims.argmax(axis=0)[claimed]] = claimed
     return np.where(kept, numbers[sample], -1)
 
 
@@ -83,12 +95,9 @@ def entropy_ceiling(n_segments: int) -> float:
 
 def heat(values: np.ndarray, hidden: np.ndarray | None = None, ceiling: float = 1.0) -> np.ndarray:
     """Black at 0, pale yellow at ``ceiling``, and grey where ``hidden``."""
-    from matplotlib import colormaps
-
-    colours = colormaps[HEAT_COLOURS](np.arange(256), bytes=True)[:, :3]
     levels = values * np.float32(255 / ceiling)
     levels = levels.clip(0, 255, out=levels).astype(np.uint8)
-    picture = _coloured(levels, colours)
+    picture = _coloured(levels, HEAT_COLOURS)
     if hidden is not None:
         picture.paste((MASK_GREY,) * 3, mask=Image.fromarray(hidden))
     return np.array(picture)

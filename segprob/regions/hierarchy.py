@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.cluster.hierarchy import cophenet, linkage
@@ -109,6 +110,7 @@ class Hierarchy:
             side[side == gone] = kept
         return means
 
+    @cached_property
     def linkage(self) -> np.ndarray:
         """The tree as SciPy's (S−1, 4) linkage matrix."""
         distance = np.full((len(self.links) + 1,) * 2, self.height.max() + 1)
@@ -117,7 +119,7 @@ class Hierarchy:
 
     def ultrametric(self) -> np.ndarray:
         """The height at which each pair of sites joins, in the order of ``triu_indices``."""
-        return cophenet(self.linkage()) if len(self.links) else np.empty(0)
+        return cophenet(self.linkage) if len(self.links) else np.empty(0)
 
     def heights_between(self, pairs: np.ndarray) -> np.ndarray:
         """The heights at which (n, 2) pairs of sites join."""
