@@ -114,7 +114,7 @@ class RegionPosterior:
         return Hierarchy.of(replace(graph, borders=borders), mean_strength)
 
     @cached_property
-    def _by_worth(self) -> Hierarchy:
+    def by_worth(self) -> Hierarchy:
         """The same tree, with each split as high as it is worth to an answer."""
         tree = self.hierarchy
         apart = 1 - tree.between_sides(self.same, self.regions.graph.area)
@@ -124,7 +124,7 @@ class RegionPosterior:
 
     def answer_at(self, detail: float) -> np.ndarray:
         """(S,) labels: one segment at a detail of 0, and never fewer at a greater one."""
-        return cut(self._by_worth, height_at(detail))
+        return cut(self.by_worth, height_at(detail))
 
     def given_detail(self, detail: float, count: int) -> Drawn:
         if detail == 0.5 and count == DRAWS:

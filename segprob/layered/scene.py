@@ -12,7 +12,8 @@ from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
 from segprob.features.color import Lab
 from segprob.features.words import word_counts
-from segprob.guided.regions import MOST_REGIONS, LearnedGuidance, Regions, find_regions
+from segprob.guided.posterior import RegionPosterior
+from segprob.guided.regions import MOST_REGIONS, Regions, find_regions
 from segprob.guided.stages import Stages
 from segprob.layered.settings import LayeredSettings
 from segprob.numerics.groups import overlaps, square
@@ -96,7 +97,7 @@ def scene_from(model: LayeredSettings, picture: Picture, cues: Cues | None, seed
     scene = describe(model, on_host := picture.to(CPU), cues, seed, picture.pixels.device)
     if not model.cued:
         return scene
-    return with_guidance(model, scene, on_host, cues, Stages.of(model).guidance())
+    return with_guidance(model, scene, on_host, cues, Stages.of(model), seed)
 
 
 def with_guidance(
@@ -104,25 +105,31 @@ def with_guidance(
     scene: Scene,
     picture: Picture,
     cues: Cues | None,
-    learned: LearnedGuidance,
+    stages: Stages,
+    seed: int,
 ) -> Scene:
     """Each site takes the pair probabilities of the region that holds most of it.
 
+    With a backbone, the borders' chances are those from which ``guided`` cuts its answer.
     Sites that the user's own contours part are no likelier joined than those allow, and those
     contours give the borders' chances.
     """
+    learned = stages.guidance()
     if model.affinity == "guided":
         assert cues is not None
         regions = find_regions(picture, cues, learned.judge, MOST_REGIONS, model.n_segments)
+        same = learned.same_segment(regions)
+        hierarchy = RegionPosterior(regions, same, stages.seating(), seed).by_worth
     else:
         regions = Regions.of(scene.sites, scene.graph, learned.judge, PLAIN_REGIONS)
+        same, hierarchy = learned.same_segment(regions), regions.hierarchy
     region = overlaps(scene.sites, regions.sites).argmax(axis=1)
-    same = learned.same_segment(regions)[region][:, region]
-    parting = regions.hierarchy.heights_between(region[scene.graph.pairs])
+    same = same[region][:, region]
+    parting = hierarchy.heights_between(region[scene.graph.pairs])
     if picture.contours is not None and scene.contour is not None:
         same = np.minimum(same, square(1 - scene.contour))
         parting = scene.graph.borders.near / scene.graph.borders.length
-    tree = regions.hierarchy.linkage if len(regions.graph.area) > 1 else None
+    tree = hierarchy.linkage if len(regions.graph.area) > 1 else None
     guidance = same.clip(*GUIDANCE_RANGE)
     return replace(scene, guidance=guidance, regions=region, tree=tree, parting=parting)
 

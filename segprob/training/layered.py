@@ -58,6 +58,8 @@ POSTER_SCHEDULE = Schedule(
     (Terms(0.001, 0, 0, 0, 0, 0), Terms(0.002, 0, 0, 0, 0, 0)), refinements=1, reach=2
 )
 CUED_SCHEDULE = Schedule((Terms(0.001, 0.05, 200, 80, 20_000, 15),), refinements=2, reach=1)
+GUIDED_SCHEDULE = Schedule((Terms(0.001, 0.025, 1600, 608, 14_000, 30),), refinements=1, reach=1)
+SCHEDULES = {"all": CUED_SCHEDULE, "guided": GUIDED_SCHEDULE}
 
 
 class Candidates(NamedTuple):
@@ -162,7 +164,7 @@ def _rounds(
 
     A search may then find poor partitions that those weights like, which the next will avoid.
     """
-    schedule = CUED_SCHEDULE if model.cued else POSTER_SCHEDULE
+    schedule = SCHEDULES.get(model.affinity, POSTER_SCHEDULE)
     rounds: list[Round] = []
     for turn, given in enumerate([*schedule.first, *[None] * schedule.refinements]):
         if given is None:

@@ -215,8 +215,7 @@ class Recipe:
 
     def _layered(self) -> Weights:
         """These few parameters are always fitted afresh."""
-        guidance = self._trained.guidance() if self.model.cued else None
-        work = partial(_layered_example, self.model, guidance)
+        work = partial(_layered_example, self.model, self._trained)
         examples = self.course.each(work, self._scenes, "layered/guidance")
         torch.manual_seed(self.seed)
         with full_precision():
@@ -246,11 +245,11 @@ def _scene(model: LayeredModel, seen: Seen, random: np.random.Generator) -> Scen
 
 def _layered_example(
     model: LayeredModel,
-    guidance: LearnedGuidance | None,
+    stages: Stages,
     item: tuple[Seen, Scene],
     random: np.random.Generator,
 ) -> layered.Example:
     seen, scene = item
-    if guidance is not None:
-        scene = with_guidance(model, scene, seen.picture, seen.cues, guidance)
+    if model.cued:
+        scene = with_guidance(model, scene, seen.picture, seen.cues, stages, seed=0)
     return layered.Example.of(scene, seen.humans)
