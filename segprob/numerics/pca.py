@@ -53,33 +53,41 @@ def principal_components(
 ) -> Projection:
     """Whiten (F, n) values along the fewest axes that keep a share ``variance``."""
     centre = sample.mean(1)
-    values, axes = torch.linalg.eigh(_covariance(sample - centre[:, None]))
-    values, axes = values.flip(0).clamp_min(0).to(sample), _in_order(axes).to(sample)
-    needed = (values.cumsum(0) - values < variance * values.sum()) & (values > 1e-10 * values[0])
-    count = max(1, min(int(needed.sum()), most or len(values)))
-    return Projection(centre, axes[:, :count].T / _or_one(values[:count].sqrt())[:, None])
+    covariance = _covariance(sample - centre[:, None])
+    values, axes = _leading_axes(covariance, most or len(sample))
+    explained = values.cumsum(0) - values
+    needed = (explained < variance * covariance.trace()) & (values > 1e-10 * values[0])
+    count = max(1, int(needed.sum()))
+    matrix = axes[:, :count].T / _or_one(values[:count].sqrt())[:, None]
+    return Projection(centre, matrix.to(sample))
 
 
 def principal_scores(values: Tensor, count: int) -> Tensor:
-    """(..., count, n): a batch of (..., F, n) values on their leading axes, with distances kept.
-
-    The host finds the axes, since SciPy can stop at the leading ones.
-    """
-    centred, features = values - values.mean(-1, keepdim=True), values.shape[-2]
-    leading = max(0, features - count), features - 1
+    """(..., count, n): a batch of (..., F, n) values on their leading axes, with distances kept."""
+    centred = values - values.mean(-1, keepdim=True)
     with one_blas_thread:
-        _, axes = linalg.eigh(_covariance(centred).cpu().numpy(), subset_by_index=leading)
-    return _in_order(torch.from_numpy(axes)).mT.to(values) @ centred
+        _, axes = _leading_axes(_covariance(centred), count)
+    return axes.mT.to(values) @ centred
 
 
 def _covariance(centred: Tensor) -> Tensor:
-    """(..., F, F) in float64, since a float32 solver can fail on a matrix of low rank."""
-    return (centred @ centred.mT / centred.shape[-1]).double()
+    """(..., F, F) on the host, in float64, since a float32 solver can fail at a low rank."""
+    return (centred @ centred.mT / centred.shape[-1]).cpu().double()
 
 
-def _in_order(axes: Tensor) -> Tensor:
-    """A solver's columns with the largest variance first, and their arbitrary signs fixed."""
-    return (axes * axes.gather(-2, axes.abs().argmax(-2, keepdim=True)).sign()).flip(-1)
+def _leading_axes(covariance: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Variances (..., count), the largest first, and their axes as columns.
+
+    SciPy's solver can stop at those, which torch's cannot.
+    """
+    features = covariance.shape[-1]
+    found = linalg.eigh(
+        covariance.numpy(), subset_by_index=(max(0, features - count), features - 1)
+    )
+    variances, axes = map(torch.from_numpy, found)
+    # An eigenvector's sign is arbitrary; fixing it makes the features reproducible.
+    axes = axes * axes.gather(-2, axes.abs().argmax(-2, keepdim=True)).sign()
+    return variances.flip(-1).clamp_min(0), axes.flip(-1)
 
 
 def standardisation(sample: Tensor) -> Projection:
