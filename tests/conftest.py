@@ -16,6 +16,13 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+@pytest.fixture(autouse=True)
+def networks_see_small_images(request, monkeypatch):
+    """Enlarging a tiny image for the networks is slow, and only their quality needs it."""
+    if not request.node.get_closest_marker("enlarged"):
+        monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not os.environ.get("SEGPROB_DATA"):

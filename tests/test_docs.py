@@ -14,8 +14,13 @@ import segprob
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# These take long or need a network or a cluster, so only their settings are checked here.
-ONLY_PARSED = ("train", "reproduce", "download", "hydra/launcher=slurm")
+# These need a network or a cluster, or take long and have tests of their own, so only their
+# settings are checked here.
+ONLY_PARSED = (
+    *("train", "reproduce", "download", "+experiment=table1"),
+    *("hydra/launcher=slurm", "hydra/launcher=joblib"),
+)
+SWEPT = r"shard=|\+experiment="
 
 
 @pytest.fixture
@@ -36,7 +41,6 @@ def workspace(tmp_path, photo, make_dataset):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run_and_links_lead_somewhere(page, workspace, cli, monkeypatch):
-    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
     text, names = page.read_text(), {}
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if file := re.match(r"# (\S+\.(py|yaml))\n", code):
@@ -52,7 +56,10 @@ def test_examples_run_and_links_lead_somewhere(page, workspace, cli, monkeypatch
                 monkeypatch.syspath_prepend(value)
             elif program == "segprob":
                 if set(words) & set(ONLY_PARSED):
-                    words = [w for w in words if w != "-m" and "range(" not in w] + ["--cfg", "job"]
+                    words = [w for w in words if w != "-m" and not re.match(SWEPT, w)] + [
+                        "--cfg",
+                        "job",
+                    ]
                 status, _, errors = cli(*words)
                 assert status == 0, (line, errors)
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):

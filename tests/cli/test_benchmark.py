@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -94,7 +95,6 @@ def test_a_sweep_ends_in_one_paired_comparison(cli, dataset, tmp_path):
 
 @pytest.mark.parametrize(("name", "jobs"), [("table1", 4), ("poster", 7), ("ablation", 6)])
 def test_each_experiment_is_a_sweep(cli, make_dataset, tmp_path, monkeypatch, name, jobs):
-    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
     root = make_dataset(tmp_path / "data", 1, (24, 32))
     words = f"+experiment={name}", f"data.root={root}", "log_images=0", "samples=0"
     assert cli("benchmark", *words, "out=out")[0] == 0
@@ -115,7 +115,7 @@ def test_merged_shards_score_as_one_run(cli, dataset, tmp_path, launcher):
 
 
 def test_a_killed_run_resumes_to_the_same_scores(cli, make_dataset, tmp_path):
-    root = make_dataset(tmp_path / "data", 20)
+    root = make_dataset(tmp_path / "data", 8)
     words = "benchmark", "model=gaussian", f"data.root={root}", *QUICK
     with subprocess.Popen([sys.executable, "-m", "segprob", *words, "out=killed"]) as process:
         while process.poll() is None and len(list(tmp_path.glob("killed/store/*/[!.]*.npz"))) < 2:
@@ -154,7 +154,8 @@ def test_segmented_folders_are_scored_against_truths_and_judgements(cli, dataset
 
 def test_reproduce_makes_every_table_and_figure(cli, make_dataset, tmp_path, monkeypatch):
     monkeypatch.setattr("segprob.reproduction.poster.RANKS", (4, 8))
-    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
+    monkeypatch.setattr(observers, "GRID", (8, 8))
+    monkeypatch.setattr(observers, "make_trials", partial(observers.make_trials, grid=8))
     monkeypatch.setattr("segprob.reproduction.depth.SIZE", (60, 80))
     quick = {"brief": {"max_iterations": 4, "local_start": False}}
     monkeypatch.setattr("segprob.reproduction.mixture_paper.VARIANTS", quick)

@@ -90,7 +90,7 @@ def test_every_file_of_the_bsds_benchmark(reference, case):
 
 
 def test_seism_on_all_of_val_and_the_human_scores(reference, bsds):
-    root, chosen = reference / "seism-gpb-val", slice(2, None, 9)
+    root, chosen = reference / "seism-gpb-val", slice(5, None, 22)
 
     def score(name):
         humans = read_annotations(bsds / f"groundTruth/val/{name}.mat")

@@ -9,6 +9,8 @@ from sklearn.metrics import adjusted_rand_score, jaccard_score
 import segprob
 from segprob.numerics.ward import ward_groups
 
+pytestmark = pytest.mark.enlarged
+
 
 def test_weighted_ward_matches_scipys_on_repeated_points():
     random = np.random.default_rng(0)

@@ -12,6 +12,8 @@ from segprob.io.weights import SHIPPED, load_tensors, weights_path
 from segprob.stimuli.layouts import softened, texture_mosaic
 from segprob.stimuli.textures import Waves, blend
 
+pytestmark = pytest.mark.enlarged
+
 
 @pytest.fixture(scope="module")
 def coffee():

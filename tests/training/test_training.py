@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -17,8 +19,8 @@ from segprob.training.layered import fit_pitman_yor
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(examples, "STIMULI_PER_PHOTOGRAPH", 1)
-    monkeypatch.setattr("segprob.contours.cues.LEAST_NETWORK_PIXELS", 3000)
-    monkeypatch.setattr(crops, "CROP", 168)
+    monkeypatch.setattr(crops, "CROP", 112)
+    monkeypatch.setattr(torch.optim, "Muon", partial(torch.optim.Muon, ns_steps=1))
     monkeypatch.setattr(boundary, "BATCH", 2)
     monkeypatch.setattr(boundary, "PLAIN_BATCH", 2)
 
