@@ -1,5 +1,6 @@
 """This checkout beside release 0.1.0, which git provides. Each runs in processes of its own."""
 
+import compileall
 import os
 import statistics
 import subprocess
@@ -51,6 +52,8 @@ def release(folder: Path) -> list[list]:
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
     (old / "configs").rename(old / "segprob/configs")
+    for tree in (old, ROOT):  # As an install does, even where Python may not write bytecode.
+        compileall.compile_dir(tree / "segprob", quiet=1)
 
     def warm(code: str, *words: object) -> float:
         command = [sys.executable, "-P", "-c", code, *map(str, words)]
