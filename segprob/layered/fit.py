@@ -77,7 +77,9 @@ def explore(
 ) -> list[Scored]:
     """All partitions considered, best first.
 
-    The starts are cuts of the prior's tree and of one on colour.
+    The starts are cuts of the prior's tree and of one on colour. The poster's score has nothing
+    against stray patches of like colour, so its moves make none. They also take their pieces from
+    the prior's tree alone, unless that prior has not seen the image.
     """
     if len(affinity) == 1:
         return [posterior.score(np.zeros(1, int))]
@@ -86,9 +88,20 @@ def explore(
         return [posterior.score(trees.largest_first(fcluster(tree, model.linkage, "distance")))]
     forest = [trees.average_linkage(affinity), trees.appearance_linkage(scene.graph)]
     starts = [cut for tree in forest for cut in trees.cuts(tree, model.n_segments or START_COUNTS)]
+    if not model.cued and model.affinity != "distance":
+        forest = forest[:1]
     masks = _pieces(scene, forest) if model.proposals else np.empty((0, len(affinity)), bool)
     random = np.random.default_rng(seed)
-    return search(posterior, starts, masks, model.proposals, random, model.chains, model.n_segments)
+    return search(
+        posterior,
+        starts,
+        masks,
+        model.proposals,
+        random,
+        model.chains,
+        model.n_segments,
+        model.cued,
+    )
 
 
 def _pieces(scene: Scene, forest: Sequence[np.ndarray]) -> np.ndarray:

@@ -78,6 +78,11 @@ class Appearance:
         )
         return np.array(terms)
 
+    def wholeness(self, labels: np.ndarray) -> int:
+        """That term alone, for (S,) labels from 0."""
+        first, second = labels[self.pairs].T
+        return labels.max() + 1 - self._pieces(np.ones(len(labels), bool), first == second)
+
     @cached_property
     def ties(self) -> np.ndarray:
         """(S, S): what the terms on pairs gain when two sites share a segment."""

@@ -24,10 +24,12 @@ def search(
     random: np.random.Generator,
     chains: int = 1,
     counts: Collection[int] | None = None,
+    scatters: bool = True,
 ) -> list[Scored]:
     """Every partition scored while climbing from the best ``chains`` starts, best first.
 
     With ``counts``, only partitions of that many layers are proposed.
+    scatters: whether a move may leave the layers in more stray pieces than it found them.
     """
     seen: dict[bytes, Scored] = {}
     near = None
@@ -35,7 +37,7 @@ def search(
         seen[labels.tobytes()] = near = posterior.score(labels, near)
     moves, allowed = Moves(posterior, pieces, random), counts or range(1, MAX_SEGMENTS + 1)
     for start in distinct(_ranked(seen), posterior.appearance.mass, chains):
-        chain, left_before = _Chain(moves, start, proposals, seen, allowed), None
+        chain, left_before = _Chain(moves, start, proposals, seen, allowed, scatters), None
         while chain.left and chain.left != left_before:
             left_before = chain.left
             chain.take_round()
@@ -51,6 +53,7 @@ class _Chain:
     left: int
     seen: dict[bytes, Scored]
     allowed: Collection[int]
+    scatters: bool
 
     def take_round(self) -> None:
         """Once a layer has changed, the ranking of its other transfers no longer holds."""
@@ -68,6 +71,9 @@ class _Chain:
     def attempt(self, labels: np.ndarray) -> bool | None:
         """Move there if that gains, and say whether it did; None if it was not worth scoring."""
         if not self.left or labels.tobytes() in self.seen or labels.max() + 1 not in self.allowed:
+            return None
+        appearance = self.moves.posterior.appearance
+        if not self.scatters and appearance.wholeness(labels) < self.current.terms.wholeness:
             return None
         self.left -= 1
         self.seen[labels.tobytes()] = scored = self.moves.posterior.score(labels, self.current)

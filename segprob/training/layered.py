@@ -55,7 +55,7 @@ class Schedule(NamedTuple):
 
 TUNING_IMAGES = 100
 POSTER_SCHEDULE = Schedule(
-    (Terms(0.001, 0, 0, 0, 0, 0), Terms(0.002, 0, 0, 0, 0, 0)), refinements=1, reach=2
+    (Terms(0.001, 0, 0, 0, 0, 0), Terms(0.0014, 0, 0, 0, 0, 0)), refinements=1, reach=2
 )
 CUED_SCHEDULE = Schedule((Terms(0.001, 0.05, 200, 80, 20_000, 15),), refinements=2, reach=1)
 GUIDED_SCHEDULE = Schedule((Terms(0.001, 0.025, 1600, 608, 14_000, 30),), refinements=1, reach=1)

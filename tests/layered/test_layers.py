@@ -265,3 +265,15 @@ def test_the_users_contours_decide_where_the_image_does_not():
     model = replace(segprob.LayeredModel(), n_segments=2, proposals=40)
     result = segprob.segment(image, model, contours=contours)
     assert segprob.evaluate(result, np.indices(image.shape)[1] > 40).ari > 0.9
+
+
+@pytest.mark.parametrize("scatters", [True, False])
+def test_the_posters_search_makes_no_stray_pieces(scatters):
+    labels = np.zeros((16, 16), int)
+    labels[2:6, 2:6] = labels[10:14, 10:14] = 1
+    prior, appearance, pieces = grid_problem(labels)
+    posterior, random = Posterior(prior, appearance), np.random.default_rng(0)
+    ranked = search(posterior, [np.zeros(256, int)], pieces, 100, random, scatters=scatters)
+    assert len(ranked) > 1
+    assert all(appearance.wholeness(x.labels) == x.terms.wholeness for x in ranked)
+    assert any(x.terms.wholeness < 0 for x in ranked) == scatters
