@@ -12,8 +12,10 @@ from torch import Tensor
 # Up to the first D, all points are lifted once. Up to the second, they are lifted as they come,
 # which halves the products, and repays itself from so many components.
 MOST_LIFTED, MOST_LIFTED_IN_RUNS, LEAST_COMPONENTS = 15, 130, 6
-# A CPU expands so many values at a time, which its cache can hold.
-RUN_VALUES = 500_000
+# From this D a CPU skips the weights that are 0 in effect. A GPU would wait to find them.
+LEAST_SPARSE = 33
+# Its chunks are then long, and their forms are found so many values at a time.
+RUN_VALUES = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -27,19 +29,16 @@ class Quadratics:
 
     def evaluate(self, forms: Tensor) -> Tensor:
         """xᵀ A x as (B, C, n), for ``forms`` A from ``prepare``."""
-        length = RUN_VALUES // self._expanded(forms.shape[1]) if self.table.is_cpu else 0
-        runs = self.table.split(length or self.table.shape[2], 2)
+        if not self._is_sparse:
+            return self._forms_at(forms, self.table)
+        runs = self.table.split(max(1, RUN_VALUES // self._expanded(forms.shape[1])), 2)
         return torch.cat([self._forms_at(forms, points) for points in runs], 2)
 
     def accumulate(self, weights: Tensor) -> Tensor:
-        """Σ_n w x xᵀ for (B, C, n) weights, in a layout that ``unpack`` reads.
-
-        A GPU would have to wait to learn which weights matter, so it takes them all.
-        """
-        if self.table.is_cpu:
+        """Σ_n w x xᵀ for (B, C, n) weights, in a layout that ``unpack`` reads."""
+        if self._is_sparse:
             return torch.stack(list(map(_sparse_moments, self.table, weights)))
-        sums = (weights[:, :, None] * self.table[:, None]).flatten(1, 2) @ self.table.mT
-        return sums.unflatten(1, (weights.shape[1], -1))
+        return self._dense_moments(weights)
 
     def prepare(self, forms: Tensor) -> Tensor:
         return forms.to(self.table.dtype)
@@ -50,11 +49,18 @@ class Quadratics:
 
     def working_values(self, components: int) -> int:
         """For each point of a chunk."""
-        side = self.table.shape[1]
-        return components if self.table.is_cpu else side * max(components, side)
+        return components if self._is_sparse else components + self._expanded(components)
 
     def select(self, images: Tensor) -> Self:
         return replace(self, table=self.table[images])
+
+    @property
+    def _is_sparse(self) -> bool:
+        return self.table.is_cpu and self.table.shape[1] >= LEAST_SPARSE
+
+    def _dense_moments(self, weights: Tensor) -> Tensor:
+        sums = (weights[:, :, None] * self.table[:, None]).flatten(1, 2) @ self.table.mT
+        return sums.unflatten(1, (weights.shape[1], -1))
 
     def _expanded(self, components: int) -> int:
         """How many values ``_forms_at`` makes of each point."""
@@ -70,10 +76,12 @@ class PackedQuadratics(Quadratics):
     """Forms as their P distinct entries, so that all are one product with the lifted points.
 
     entries: (P,) places in a flattened matrix. copies: (P,), 2 off the diagonal.
+    position: (D, D) places among the P.
     """
 
     entries: Tensor
     copies: Tensor
+    position: Tensor
 
     def prepare(self, forms: Tensor) -> Tensor:
         return (forms.flatten(2)[..., self.entries] * self.copies).to(self.table.dtype)
@@ -84,12 +92,13 @@ class PackedQuadratics(Quadratics):
     def _forms_at(self, forms: Tensor, points: Tensor) -> Tensor:
         return forms @ _lift(points)
 
+    def _dense_moments(self, weights: Tensor) -> Tensor:
+        return (_lift(self.table) @ weights.mT).mT[..., self.position]
+
 
 @dataclass(frozen=True)
 class LiftedQuadratics(PackedQuadratics):
-    """table: (B, P, N), lifted already. position: (D, D) places among the P."""
-
-    position: Tensor
+    """table: (B, P, N), lifted already."""
 
     def evaluate(self, forms: Tensor) -> Tensor:
         return forms @ self.table
@@ -135,9 +144,11 @@ def quadratics_of(points: Tensor, components: int = 1) -> Quadratics:
         return Quadratics(points)
     places = torch.arange(side * (side + 1) // 2)
     rows, columns = places % side, (places + places // side) % side
-    entries, copies = (x.to(points.device) for x in (rows * side + columns, 1 + (rows != columns)))
-    if side > MOST_LIFTED:
-        return PackedQuadratics(points, entries, copies)
     position = torch.empty(side, side, dtype=torch.long)
     position[rows, columns] = position[columns, rows] = places
-    return LiftedQuadratics(_lift(points), entries, copies, position.to(points.device))
+    indices = (
+        x.to(points.device) for x in (rows * side + columns, 1 + (rows != columns), position)
+    )
+    if side > MOST_LIFTED:
+        return PackedQuadratics(points, *indices)
+    return LiftedQuadratics(_lift(points), *indices)

@@ -17,7 +17,8 @@ def start(channels=3, heavy_tailed=True, dtype=torch.float64, size=(24, 30)):
     truth = sample_image(size, channels=channels, spread=0.15, certainty=3)
     features = torch.from_numpy(truth.image - 0.5).permute(2, 0, 1).flatten(1)[None].to(dtype)
     tril = np.linalg.cholesky(2 * truth.scale)
-    mean, tril, dof = (torch.from_numpy(x)[None] for x in (truth.mean - 0.45, tril, truth.dof))
+    near = truth.mean - 0.5 + 0.15 / max(3, channels)  # Further off, a component would be empty.
+    mean, tril, dof = (torch.from_numpy(x)[None] for x in (near, tril, truth.dof))
     return truth, features, Components(mean, tril, dof if heavy_tailed else None)
 
 
@@ -26,7 +27,7 @@ def covariances(components):
 
 
 # Features, and the components that the layout of their quadratic forms is chosen for.
-LAYOUTS = [(1, 3), (3, 3), (4, 3), (20, 3), (20, 32), (21, 32)]
+LAYOUTS = [(1, 3), (3, 3), (4, 3), (20, 3), (20, 32), (21, 32), (33, 3), (33, 32)]
 
 
 @pytest.mark.parametrize(("channels", "planned"), LAYOUTS)
