@@ -24,7 +24,8 @@ class Quadratics:
 
     table: Tensor
 
-    def chunk(self, sites: slice) -> Self:
+    def chunk(self, sites: slice) -> "Quadratics":
+        """Those points, ready for ``evaluate`` and ``accumulate``."""
         return replace(self, table=self.table[:, :, sites])
 
     def evaluate(self, forms: Tensor) -> Tensor:
@@ -38,7 +39,8 @@ class Quadratics:
         """Σ_n w x xᵀ for (B, C, n) weights, in a layout that ``unpack`` reads."""
         if self._is_sparse:
             return torch.stack(list(map(_sparse_moments, self.table, weights)))
-        return self._dense_moments(weights)
+        sums = (weights[:, :, None] * self.table[:, None]).flatten(1, 2) @ self.table.mT
+        return sums.unflatten(1, (weights.shape[1], -1))
 
     def prepare(self, forms: Tensor) -> Tensor:
         return forms.to(self.table.dtype)
@@ -57,10 +59,6 @@ class Quadratics:
     @property
     def _is_sparse(self) -> bool:
         return self.table.is_cpu and self.table.shape[1] >= LEAST_SPARSE
-
-    def _dense_moments(self, weights: Tensor) -> Tensor:
-        sums = (weights[:, :, None] * self.table[:, None]).flatten(1, 2) @ self.table.mT
-        return sums.unflatten(1, (weights.shape[1], -1))
 
     def _expanded(self, components: int) -> int:
         """How many values ``_forms_at`` makes of each point."""
@@ -83,6 +81,16 @@ class PackedQuadratics(Quadratics):
     copies: Tensor
     position: Tensor
 
+    def chunk(self, sites: slice) -> Quadratics:
+        """Where both sums read the lifted points, they are lifted once."""
+        if self._is_sparse:
+            return super().chunk(sites)
+        lifted = _lift(self.table[:, :, sites])
+        return LiftedQuadratics(lifted, self.entries, self.copies, self.position)
+
+    def unpack(self, sums: Tensor) -> Tensor:
+        return super().unpack(sums) if self._is_sparse else sums[..., self.position]
+
     def prepare(self, forms: Tensor) -> Tensor:
         return (forms.flatten(2)[..., self.entries] * self.copies).to(self.table.dtype)
 
@@ -92,13 +100,12 @@ class PackedQuadratics(Quadratics):
     def _forms_at(self, forms: Tensor, points: Tensor) -> Tensor:
         return forms @ _lift(points)
 
-    def _dense_moments(self, weights: Tensor) -> Tensor:
-        return (_lift(self.table) @ weights.mT).mT[..., self.position]
-
 
 @dataclass(frozen=True)
 class LiftedQuadratics(PackedQuadratics):
     """table: (B, P, N), lifted already."""
+
+    chunk = Quadratics.chunk
 
     def evaluate(self, forms: Tensor) -> Tensor:
         return forms @ self.table
