@@ -87,7 +87,7 @@ def importance_sampled(prior, signs, random):
         points = proposal.rvs(4000)
         log_weights = log_joint(points) - proposal.logpdf(points)
         mean = special.softmax(log_weights / 2) @ points
-    assert 1 / (special.softmax(log_weights) ** 2).sum() > 10
+    assert 1 / (special.softmax(log_weights) ** 2).sum() > 20
     return special.logsumexp(log_weights) - np.log(len(points))
 
 
