@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -15,7 +15,6 @@ from torch import Tensor
 from segprob.errors import InputError, SetupError, one_line
 
 CPU = torch.device("cpu")
-Outcome = TypeVar("Outcome")
 
 
 def choose_device(device: str | torch.device | None) -> torch.device:
@@ -57,7 +56,9 @@ def to_host(tensors: Sequence[Tensor]) -> list[Tensor]:
     return found
 
 
-def on_threads(work: Callable[[Any], Outcome], items: Iterable, threads: int) -> Iterator[Outcome]:
+def on_threads[Outcome](
+    work: Callable[[Any], Outcome], items: Iterable, threads: int
+) -> Iterator[Outcome]:
     """Each item's outcome, in order. The threads run only a little ahead; 0 uses the caller's."""
     if not threads:
         yield from map(work, items)

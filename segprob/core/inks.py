@@ -89,7 +89,7 @@ def _kept_apart(
     """A colour too near a commoner one is that one's tail, if it is rare enough."""
     counts, gaps = np.bincount(numbers), abs(palette[:, None] - palette).max(axis=2)
     kept: list[int] = []
-    for colour in np.argsort(-counts, kind="stable"):
+    for colour in np.argsort(-counts, kind="stable").tolist():
         if (gaps[colour, kept] > RADII_APART * radius).all():
             kept.append(colour)
     if counts[kept].sum() < (1 - TAIL_SHARE) * len(numbers):

@@ -182,7 +182,7 @@ class Picture:
             return replace(self, artwork=find_artwork(inks, valid))
         # The noise widened the range, which the colours themselves now fill.
         counts = np.bincount(inks.colours.ravel())
-        common = inks.palette[counts >= min(FEW_PIXELS + 1, counts.max())]
+        common = inks.palette[counts >= min(FEW_PIXELS + 1, int(counts.max()))]
         darkest, extent = float(common.min()), float(np.ptp(common)) or 1.0
         inks = replace(inks, palette=_scaled(inks.palette, darkest, extent, raw).astype("f4"))
         return replace(

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
@@ -16,14 +16,12 @@ from segprob.errors import SetupError
 from segprob.pipeline import Job, batches, overlapped, run_batch
 from segprob.runtime import full_precision, on_threads, spare_threads
 
-Item = TypeVar("Item")
-
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def attempt_each(
+def attempt_each[Item](
     work: Callable[[Item], Any], items: Iterable[Item], workers: int
 ) -> Iterator[tuple[Item, Any]]:
     """Each item with its result or its exception, in order. Threads run only a little ahead."""
@@ -37,7 +35,7 @@ def attempt_each(
     return on_threads(attempt, items, workers)
 
 
-def stream(
+def stream[Item](
     model: Model,
     items: Iterable[Item],
     read: Callable[[Item], Job],

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -14,7 +14,6 @@ from segprob.errors import SetupError
 from segprob.io.atomic import staged
 
 SHIPPED = Path(__file__).parents[1] / "weights"
-Module = TypeVar("Module", bound=nn.Module)
 
 
 def save_tensors(path: Path, tensors: Mapping[str, Tensor], key: str = "") -> None:
@@ -45,7 +44,9 @@ def weights_path(name: str, folder: str | Path) -> Path:
     return Path(folder) / f"{name}.safetensors"
 
 
-def load_stage(kind: type[Module], name: str, folder: str | None, device: torch.device) -> Module:
+def load_stage[Module: nn.Module](
+    kind: type[Module], name: str, folder: str | None, device: torch.device
+) -> Module:
     """A stage from a folder that ``segprob train`` wrote, or the shipped one if that lacks it."""
     if folder is not None:
         if not any((Path(folder) / path.name).exists() for path in SHIPPED.iterdir()):
@@ -55,7 +56,7 @@ def load_stage(kind: type[Module], name: str, folder: str | None, device: torch.
     return load_module(kind, weights_path(name, SHIPPED), device)
 
 
-def load_module(kind: type[Module], path: Path, device: torch.device) -> Module:
+def load_module[Module: nn.Module](kind: type[Module], path: Path, device: torch.device) -> Module:
     """A module ready for inference, kept until its file changes."""
     modified = path.stat().st_mtime_ns if path.exists() else 0
     return _load_module(cast(Hashable, kind), path, device, modified)

@@ -43,7 +43,7 @@ def shapes(bench: Workbench) -> None:
 
 def _nearness(depths: np.ndarray) -> np.ndarray:
     order = np.unique(depths, return_inverse=True)[1]
-    return 1 - order / max(1, order.max())
+    return 1 - order / max(1, int(order.max()))
 
 
 def figures(bench: Workbench) -> None:

@@ -99,7 +99,7 @@ def _shapes(random: np.random.Generator) -> Scene:
     depths = overlapping_shapes(
         (height, SCENE_PIXELS // height), int(random.integers(2, 7)), random
     )
-    image = painted(depths, random.choice([0, random.uniform(0, 0.08)]), random)
+    image = painted(depths, float(random.choice([0, random.uniform(0, 0.08)])), random)
     pieces = label(depths + 1, connectivity=1) if random.random() < 0.5 else depths
     return Scene(np.moveaxis(image, 2, 0).copy(), pieces, depths)
 

@@ -5,6 +5,7 @@ nothing to a lot, and their borders may be blended. The annotators are threshold
 difference, not people.
 """
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -89,7 +90,7 @@ def _waves(
         "spread": lambda level: base.spread * 9**level,
         "contrast": lambda level: 0.3**level,
     }
-    varied = random.choice(list(changes), p=[0.7, 0.3, 0, 0] if grating else [0.6, 0.2, 0.1, 0.1])
+    varied = _one_of(changes, [0.7, 0.3, 0, 0] if grating else [0.6, 0.2, 0.1, 0.1], random)
     levels, gaps = _levels(len(probs), random)
     kinds = [replace(base, **{varied: changes[varied](level)}) for level in levels]
     if grating:
@@ -103,21 +104,25 @@ def _waves(
     return (probs * fields).sum(axis=0) if shared else blend(fields, probs), gaps
 
 
+def _one_of(names: Iterable[str], chances: list[float], random: np.random.Generator) -> str:
+    return str(random.choice(list(names), p=chances))
+
+
 def _elements(
     probs: np.ndarray, random: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The ink, the cells' gaps, and how far in pixels people would misplace their borders."""
     spacing = _log_uniform(11, 42, random)
     base = Elements(
-        shape=random.choice(list(STROKES), p=[0.4, 0.1, 0.1, 0.3, 0.1]),
+        shape=_one_of(STROKES, [0.4, 0.1, 0.1, 0.3, 0.1], random),
         orientation=_orientation(random),
         spacing=spacing,
         size=spacing * random.uniform(0.45, 0.9),
         width=random.uniform(1, 1.5 + spacing / 10),
-        spread=random.choice([0, random.uniform(0, 10)]),
+        spread=float(random.choice([0, random.uniform(0, 10)])),
         jitter=random.choice([0.0, 1, 1]) * random.uniform(0.03, 0.25),
     )
-    shapes = random.permutation(["bar", "dot", random.choice(["cross", "ring"])])
+    shapes = random.permutation(["bar", "dot", str(random.choice(["cross", "ring"]))])
     changes: dict[str, Any] = {
         "orientation": lambda level: {"shape": "bar", "orientation": base.orientation + 90 * level},
         "size": lambda level: {"size": base.size * 0.42**level, "width": base.width * 0.7**level},
@@ -126,7 +131,7 @@ def _elements(
         "regularity": lambda level: {"jitter": 0.55 * level, "size": base.size * 0.7},
         "shape": lambda level: {"shape": shapes[round(level)]},
     }
-    varied = random.choice(list(changes), p=[0.52, 0.12, 0.1, 0.08, 0.08, 0.1])
+    varied = _one_of(changes, [0.52, 0.12, 0.1, 0.08, 0.08, 0.1], random)
     levels, gaps = _levels(len(probs), random)
     if varied == "shape":
         levels = random.permutation(len(probs))
