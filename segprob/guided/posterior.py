@@ -1,5 +1,6 @@
 """One image's posterior over partitions of its regions, conditioned on a detail or a count."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -126,16 +127,19 @@ class RegionPosterior:
         """(S,) labels: one segment at a detail of 0, and never fewer at a greater one."""
         return cut(self.by_worth, height_at(detail))
 
-    def given_detail(self, detail: float, count: int) -> Drawn:
-        if detail == 0.5 and count == DRAWS:
-            draws = self.free_draws
-        else:
-            tilt = TILT * (logit(DEFAULT_HEIGHT) - logit(height_at(detail)))
-            opening = np.clip(tilt * self._sharpness, -CERTAIN, CERTAIN)
-            draws = self._sampler.draw(
-                np.tile(opening, (count, 1)), np.random.default_rng(self.seed)
-            )
-        answer = self.answer_at(detail)
+    def given_detail(self, detail: float) -> Drawn:
+        if detail == 0.5:
+            return self._led(self.free_draws, self.answer_at(detail))
+        return self.given_details([detail], DRAWS)[0]
+
+    def given_details(self, details: Sequence[float], count: int) -> list[Drawn]:
+        """With ``count`` draws for each, which are not herded."""
+        tilts = TILT * (logit(DEFAULT_HEIGHT) - logit([height_at(detail) for detail in details]))
+        opening = np.clip(tilts[:, None, None] * self._sharpness, -CERTAIN, CERTAIN)
+        drawn = self._sampler.draw(opening.repeat(count, 1), np.random.default_rng(self.seed))
+        return list(map(self._led, drawn, map(self.answer_at, details)))
+
+    def _led(self, draws: np.ndarray, answer: np.ndarray) -> Drawn:
         return Drawn(draws, led_by(self._memberships(draws, answer), answer))
 
     def given_count(self, count: int) -> Drawn:
@@ -152,7 +156,7 @@ class RegionPosterior:
         else:
             voted = memberships(draws, typical, self.regions.graph.area).argmax(axis=0)
             answer = voted if len(np.unique(voted)) == int(typical.max()) + 1 else typical
-        return Drawn(draws, led_by(self._memberships(draws, answer), answer))
+        return self._led(draws, answer)
 
     @cached_property
     def _look_sums(self) -> np.ndarray:

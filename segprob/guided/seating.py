@@ -6,6 +6,7 @@ opening scores 0 and segment c scores v·relu(g(split) + W x_c) + u·x_c, so a p
 probability is a product of the choices that lead to it.
 """
 
+import math
 from functools import partial
 from typing import NamedTuple
 
@@ -93,8 +94,14 @@ class Sampler:
         )
 
     def draw(self, opening: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """(n, S) uint8 labels. opening: (n, T), each split's score for opening a segment."""
-        return self._run(self._scorer, opening, random.random(opening.shape, np.float32))
+        """(..., n, S) uint8 labels. opening: (..., n, T), each split's score for a new segment.
+
+        Along leading axes, the draws share their random numbers.
+        """
+        rows = opening.reshape(math.prod(opening.shape[:-1]), opening.shape[-1])
+        chances = np.broadcast_to(random.random(opening.shape[-2:], np.float32), opening.shape)
+        labels = self._run(self._scorer, rows, chances.reshape(rows.shape))
+        return labels.reshape(*opening.shape[:-1], len(self.splits.order))
 
     def likeliest(self, opening: np.ndarray) -> np.ndarray:
         """As ``draw``, but each side takes its median choice under much sharper scores."""

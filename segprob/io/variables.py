@@ -16,7 +16,7 @@ def read_variables(path: Path) -> Mapping[str, Any]:
     from scipy.io import loadmat
 
     try:
-        variables = loadmat(path)
+        variables = loadmat(path, spmatrix=False)
     except NotImplementedError as error:
         raise InputError("a MATLAB v7.3 file; save it again with -v7") from error
     return {name: dense(value) for name, value in variables.items() if not name.startswith("__")}

@@ -16,9 +16,9 @@ class Classifier(nn.Module):
         self.register_buffer("spread", torch.ones(inputs))
         layers: list[nn.Module] = []
         for before, after in zip((inputs, *hidden), (*hidden, 1), strict=True):
-            layers += [nn.Linear(before, after), nn.SiLU()]
+            layers += [nn.Linear(before, after), nn.SiLU(inplace=True)]
         self.layers = nn.Sequential(*layers[:-1])
 
     def forward(self, table: Tensor) -> Tensor:
         """(n, inputs) to (n,)."""
-        return self.layers(((table - self.centre) / self.spread).clamp_(-6, 6))[:, 0]
+        return self.layers((table - self.centre).div_(self.spread).clamp_(-6, 6))[:, 0]
