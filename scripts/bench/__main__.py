@@ -15,6 +15,7 @@ PARTS = (
     peers.boundaries,
     release.release,
     jobs.models,
+    jobs.batches,
     jobs.sizes,
     jobs.members,
     jobs.hints,

@@ -3,7 +3,7 @@
 import os
 from dataclasses import replace
 from functools import partial
-from itertools import count, product
+from itertools import count, cycle, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -21,11 +21,17 @@ LAYERED = ("layered", "layered_all", "layered_dist", "layered_heur", "layered_gu
 CHOOSING = ("student", "guided", "guided_large", *LAYERED)
 BASELINES = ("felzenszwalb", "ncut", "meanshift")
 SIZES = ((64, 64), (1024, 768), (6000, 4000))
+BATCHES = (16, 128)
 FOLDERS = count()
 
 
 def _out(folder: Path) -> str:
     return f"out={folder}/out{next(FOLDERS)}"
+
+
+def _maps(batch: list[Path], model: str, settings: dict) -> None:
+    for result in segprob.segment_many(batch, model, **settings):
+        _ = result.labels, result.probs, result.entropy
 
 
 def models(folder: Path) -> list[list]:
@@ -35,20 +41,28 @@ def models(folder: Path) -> list[list]:
     fit = GaussianMixture(6, random_state=0).fit_predict
     yardstick = np.mean([seconds(partial(fit, table), 1, False) for table in tables])
 
-    def segment(batch: list[Path], model: str, settings: dict) -> None:
-        for result in segprob.segment_many(batch, model, **settings):
-            _ = result.labels, result.probs, result.entropy
-
     rows = [["model", "warm, s", "× yardstick", "shell, cold, s", "peak GiB"]]
     rows.append(["yardstick: GaussianMixture(6).fit_predict", yardstick, 1.0, None, None])
     cases = [(m, {"n_segments": 6}) for m in MIXTURES] + [(m, {}) for m in CHOOSING + BASELINES]
     for model, settings in cases:
-        batch = paths * (8 if torch.cuda.is_available() else 1)
-        segment(paths[:1], model, settings)
-        warm = seconds(partial(segment, batch, model, settings), 1, False) / len(batch)
+        _maps(paths[:1], model, settings)
+        warm = seconds(partial(_maps, paths, model, settings), 1, False) / len(paths)
         overrides = [f"model.{key}={value}" for key, value in settings.items()]
         cold = shell("segment", paths[0], f"model={model}", *overrides, _out(folder))
         rows.append([f"{model}{', K = 6' * bool(settings)}", warm, yardstick / warm, *cold])
+    return rows
+
+
+def batches(folder: Path) -> list[list]:
+    """On a GPU, warm seconds an image from file to every map, by the number of images."""
+    if not torch.cuda.is_available():
+        return [["skipped"], ["no GPU"]]
+    paths, rows = photographs(folder), [["model", "one at a time", *BATCHES]]
+    for model in ("student", "guided", "layered"):
+        alone = seconds(lambda m=model: [_maps([path], m, {}) for path in paths], 1) / len(paths)
+        lists = (list(islice(cycle(paths), size)) for size in BATCHES)
+        together = (seconds(partial(_maps, own, model, {}), 1) / len(own) for own in lists)
+        rows.append([model, alone, *together])
     return rows
 
 

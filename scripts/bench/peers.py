@@ -70,25 +70,19 @@ def em(folder: Path) -> list[list]:
 
 def boundaries(folder: Path) -> list[list]:
     """F_b per partition with all annotators, thinning included: gPb's cuts of 10 val images."""
-    from pyEdgeEval.common.binary_label import evaluate_boundaries_threshold_multiple_gts as peer
-
     times = []
     for sample in val_samples()[::10]:
         truth = Truth(sample.annotations())
-        lines = np.zeros(truth.humans.shape, bool)
-        for line, points in zip(lines, truth.lines, strict=True):
-            line[tuple(points.T)] = True
         ucm2 = read_variables(sample.image.parents[2] / "ucm2" / "val" / f"{sample.id}.mat")["ucm2"]
         for level in (0.05, 0.12, 0.3):
             marked = label_boundaries(cut_ucm(ucm2, level))
-            theirs = seconds(partial(peer, np.array([0.5]), marked.astype(float), lines), 1, False)
             thinning = (seconds(partial(work, marked)) for work in (thin, morphology.thin))
-            times.append([seconds(partial(truth.match, marked)), theirs, *thinning])
+            times.append([seconds(partial(truth.match, marked)), *thinning])
     if not times:
         return [["skipped"], ["set SEGPROB_DATA to BSDS500 with gPb's ucm2 files"]]
-    ours, theirs, our_thinning, their_thinning = 1e3 * np.mean(times, axis=0)
+    ours, our_thinning, their_thinning = 1e3 * np.mean(times, axis=0)
     return [
         ["work", "ms", "peer", "peer, ms", "speed-up"],
-        ["F_b", ours, "pyEdgeEval", theirs, theirs / ours],
+        ["F_b", ours, None, None, None],
         ["thinning", our_thinning, "scikit-image", their_thinning, their_thinning / our_thinning],
     ]
