@@ -69,7 +69,7 @@ class Looks:
         scale = self.deviations**emphasis.decay
         deep = self.deep * (scale / scale.mean())[:, None, None]
         table = torch.cat([emphasis.colour * self._at(self.colour, chosen), self._at(deep, chosen)])
-        fitted = LogisticRegression(C=emphasis.freedom, max_iter=300)
+        fitted = LogisticRegression(alpha=1 / emphasis.freedom, max_iter=300)
         fitted.fit(table.T.cpu().numpy(), taught.flat[chosen])
         rows = torch.from_numpy(np.c_[fitted.coef_, fitted.intercept_]).to(deep)
         rows = torch.cat([-rows, rows]) / 2 if count == 2 else rows
