@@ -16,8 +16,8 @@ from segprob.errors import InputError, one_line, unknown
 from segprob.registry import DEFAULT_MODEL, choices
 
 MISUSE, INTERRUPTED = 2, 130
-# The imports make half a million lasting objects, which frequent collections only visit in vain.
-OBJECTS_PER_COLLECTION = 50_000
+# The imports make over half a million lasting objects, which collections only visit in vain.
+OBJECTS_BEFORE_FIRST_COLLECTION, OBJECTS_PER_COLLECTION = 800_000, 50_000
 
 
 def main(words: Sequence[str] | None = None) -> int:
@@ -46,7 +46,8 @@ def main(words: Sequence[str] | None = None) -> int:
 
 def script() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    gc.set_threshold(OBJECTS_BEFORE_FIRST_COLLECTION)
+    gc.callbacks.append(lambda *_: gc.set_threshold(OBJECTS_PER_COLLECTION))
     status = main()
     gc.freeze()  # Or Python would spend a second on collecting the libraries as it leaves.
     sys.exit(status)

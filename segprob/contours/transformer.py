@@ -16,6 +16,15 @@ REGISTERS = 4
 TRAINED_GRID = 37
 
 
+class _Linear(nn.Linear):
+    def reset_parameters(self) -> None:
+        """The weights come from a file, and drawing them first would import SymPy."""
+
+
+class _Convolution(nn.Conv2d):
+    reset_parameters = _Linear.reset_parameters
+
+
 def _gains() -> nn.ParameterDict:
     return nn.ParameterDict({"gamma": torch.empty(WIDTH)})
 
@@ -27,11 +36,9 @@ class Block(nn.Module):
         super().__init__()
         self.norm1, self.norm2 = nn.LayerNorm(WIDTH, 1e-6), nn.LayerNorm(WIDTH, 1e-6)
         self.ls1, self.ls2 = _gains(), _gains()
-        self.attn = nn.ModuleDict(
-            {"qkv": nn.Linear(WIDTH, 3 * WIDTH), "proj": nn.Linear(WIDTH, WIDTH)}
-        )
+        self.attn = nn.ModuleDict({"qkv": _Linear(WIDTH, 3 * WIDTH), "proj": _Linear(WIDTH, WIDTH)})
         self.mlp = nn.ModuleDict(
-            {"fc1": nn.Linear(WIDTH, 4 * WIDTH), "fc2": nn.Linear(4 * WIDTH, WIDTH)}
+            {"fc1": _Linear(WIDTH, 4 * WIDTH), "fc2": _Linear(4 * WIDTH, WIDTH)}
         )
 
     def forward(self, tokens: Tensor) -> Tensor:
@@ -48,7 +55,7 @@ class Block(nn.Module):
 class Transformer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.patch_embed = nn.ModuleDict({"proj": nn.Conv2d(3, WIDTH, PATCH, PATCH)})
+        self.patch_embed = nn.ModuleDict({"proj": _Convolution(3, WIDTH, PATCH, PATCH)})
         self.pos_embed = nn.Parameter(torch.empty(1, TRAINED_GRID**2, WIDTH))
         self.cls_token = nn.Parameter(torch.empty(1, 1, WIDTH))
         self.reg_token = nn.Parameter(torch.empty(1, REGISTERS, WIDTH))
