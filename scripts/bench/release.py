@@ -42,6 +42,8 @@ def fit(iterations):
     return time.perf_counter() - began
 print(fit(1), (fit(28) - fit(4)) / 24)
 """
+# The release uses Hydra's own parser, whose help Python 3.14's argparse refuses.
+LENIENT_PARSER = "import argparse; argparse.ArgumentParser._check_help = lambda *_: None"
 COLD_REPEATS = 3
 
 
@@ -52,6 +54,7 @@ def release(folder: Path) -> list[list]:
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=ROOT)
     subprocess.run(["tar", "-x", "-C", old], input=archive, check=True)
     (old / "configs").rename(old / "segprob/configs")
+    (old / "sitecustomize.py").write_text(LENIENT_PARSER)
     for tree in (old, ROOT):  # As an install does, even where Python may not write bytecode.
         compileall.compile_dir(tree / "segprob", quiet=1)
 
