@@ -44,7 +44,8 @@ print(fit(1), (fit(28) - fit(4)) / 24)
 """
 # The release uses Hydra's own parser, whose help Python 3.14's argparse refuses.
 LENIENT_PARSER = "import argparse; argparse.ArgumentParser._check_help = lambda *_: None"
-COLD_REPEATS = 3
+# A shared machine's speed drifts, so the two take turns, and each one's best time counts.
+TURNS = 3
 
 
 def release(folder: Path) -> list[list]:
@@ -64,17 +65,19 @@ def release(folder: Path) -> list[list]:
         return statistics.mean(times)
 
     def cold() -> float:
-        runs = (
-            shell("segment", paths[0], f"out={folder}/{next(outs)}") for _ in range(COLD_REPEATS)
-        )
-        return statistics.median(seconds for seconds, _ in runs)
+        seconds, _ = shell("segment", paths[0], f"out={folder}/{next(outs)}")
+        return seconds
 
     cases = {m: lambda m=m: warm(WARM, m, *paths) for m in ("student", "layered", "guided")}
     cases["an EM iteration, K = 2…9"] = lambda: warm(EM_ITERATION, paths[0])
     cases |= {"64 features, K = 32": lambda: warm(MANY_FEATURES), "segprob segment, cold": cold}
     rows: list[list] = [["work", "0.1.0, s", "now, s", "speed-up"]]
     for name, measure in tqdm(cases.items(), disable=None):
-        with mock.patch.dict(os.environ, PYTHONPATH=str(old)):
-            before = measure()
-        rows.append([name, before, now := measure(), before / now])
+        turns = []
+        for _ in range(TURNS):
+            with mock.patch.dict(os.environ, PYTHONPATH=str(old)):
+                theirs = measure()
+            turns.append((theirs, measure()))
+        before, now = map(min, zip(*turns, strict=True))
+        rows.append([name, before, now, before / now])
     return rows
