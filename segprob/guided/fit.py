@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from segprob.contours.cues import Cues
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
-from segprob.core.sharing import fit_each
 from segprob.guided import borders, hints
 from segprob.guided.posterior import Drawn, RegionPosterior
 from segprob.guided.regions import find_regions
@@ -18,7 +16,7 @@ from segprob.guided.settings import GuidedSettings
 from segprob.guided.stages import Stages
 from segprob.numerics.resample import working_size
 from segprob.regions.superpixels import flat_segments
-from segprob.runtime import CPU
+from segprob.runtime import CPU, on_threads, one_blas_thread, spare_threads
 
 DETAILS = tuple(round(0.05 * step, 2) for step in range(3, 20))
 # The alternatives at other details make do with fewer draws than the answer.
@@ -30,7 +28,7 @@ MOST_CLASS_VALUES = 16_000_000
 def fit_pictures(
     model: GuidedSettings, pictures: Sequence[Picture], seed: int
 ) -> list[Segmentation]:
-    """The networks see the batch together. The host then builds each image's graph."""
+    """The networks see the batch together. After a GPU has, threads share the images' graphs."""
     shapes = [flat_segments(picture, model.n_segments) for picture in pictures]
     others = [picture for picture, flat in zip(pictures, shapes, strict=True) if flat is None]
     fitted = iter(_fit_photographs(model, others, seed) if others else ())
@@ -45,16 +43,20 @@ def _certain(model: GuidedSettings, shapes: np.ndarray) -> Segmentation:
 def _fit_photographs(
     model: GuidedSettings, pictures: Sequence[Picture], seed: int
 ) -> list[Segmentation]:
-    cues = Stages.of(model).cues([_at_most(picture, model.most_pixels) for picture in pictures])
-    return fit_each(partial(_fit, model, seed), pictures, cues)
+    stages = Stages.of(model)
+    learned, seating = stages.guidance(), stages.seating()
 
+    def fit(seen: tuple[Picture, Picture, Cues]) -> Segmentation:
+        picture, coarse, cues = seen
+        most = max(model.superpixels, 2 * max(model.n_segments or (0,)))
+        regions = find_regions(coarse.to(CPU), cues, learned.judge, most, model.n_segments)
+        posterior = RegionPosterior(regions, learned.same_segment(regions), seating, seed)
+        return summarise(model, picture, coarse, cues, posterior)
 
-def _fit(model: GuidedSettings, seed: int, picture: Picture, cues: Cues) -> Segmentation:
-    stages, coarse = Stages.of(model), _at_most(picture, model.most_pixels)
-    learned, most = stages.guidance(), max(model.superpixels, 2 * max(model.n_segments or (0,)))
-    regions = find_regions(coarse.to(CPU), cues, learned.judge, most, model.n_segments)
-    posterior = RegionPosterior(regions, learned.same_segment(regions), stages.seating(), seed)
-    return summarise(model, picture, coarse, cues, posterior)
+    reduced = [_at_most(picture, model.most_pixels) for picture in pictures]
+    seen = zip(pictures, reduced, stages.cues(reduced), strict=True)
+    with one_blas_thread:
+        return list(on_threads(fit, seen, spare_threads(pictures[0].pixels.device)))
 
 
 def _at_most(picture: Picture, pixels: int) -> Picture:

@@ -1,17 +1,15 @@
 """The layered Pitman-Yor model of Ghosh and Sudderth."""
 
 from collections.abc import Sequence
-from functools import partial
 
-from segprob.contours.cues import Cues
 from segprob.core.model import BatchModel
 from segprob.core.picture import Picture
 from segprob.core.segmentation import Segmentation
-from segprob.core.sharing import fit_each
 from segprob.layered.fit import fit_scene, fit_shapes
 from segprob.layered.scene import cues_for, scene_from
 from segprob.layered.settings import LayeredSettings
 from segprob.regions.superpixels import flat_segments
+from segprob.runtime import on_threads, one_blas_thread, spare_threads
 from segprob.schema import settings
 
 
@@ -20,15 +18,17 @@ class LayeredModel(LayeredSettings, BatchModel):
     """Occluding layers, scored by EP and found by search."""
 
     def many(self, pictures: Sequence[Picture], seed: int) -> list[Segmentation]:
-        """The network sees the batch together. The host then searches each image."""
+        """The network sees the batch together. After a GPU has, threads share the searches."""
         shapes = [flat_segments(picture, self.n_segments) for picture in pictures]
-        others = [picture for picture, flat in zip(pictures, shapes, strict=True) if flat is None]
-        fitted = iter(fit_each(partial(_fit, self, seed), others, cues_for(self, others)))
-        return [
-            next(fitted) if flat is None else fit_shapes(self, picture, flat, seed)
-            for picture, flat in zip(pictures, shapes, strict=True)
-        ]
+        others = [index for index, flat in enumerate(shapes) if flat is None]
+        cues = dict(zip(others, cues_for(self, [pictures[n] for n in others]), strict=True))
 
+        def fit(index: int) -> Segmentation:
+            picture, flat = pictures[index], shapes[index]
+            if flat is not None:
+                return fit_shapes(self, picture, flat, seed)
+            return fit_scene(self, picture, scene_from(self, picture, cues[index], seed), seed)
 
-def _fit(model: LayeredSettings, seed: int, picture: Picture, cues: Cues | None) -> Segmentation:
-    return fit_scene(model, picture, scene_from(model, picture, cues, seed), seed)
+        threads = spare_threads(pictures[0].pixels.device)
+        with one_blas_thread:
+            return list(on_threads(fit, range(len(pictures)), threads))
